@@ -1,18 +1,22 @@
 """The `attnlab` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from grader.commands.author import audit, build
+from grader.commands.colab import colab
 from grader.commands.collect import collect
 from grader.commands.course import extend, init, kit, late, release, roster
 from grader.commands.demo import demo
+from grader.commands.doctor import doctor
 from grader.commands.grade import grade
 from grader.commands.results import export, report
 from grader.commands.score import check, score
 from grader.commands.study import bundle, progress, start
 from grader.errors import LabError
+from grader.scoring.engine import full_version
 
 app = typer.Typer(
     help="Attention Lab: build a Transformer, with a grader that names the mistake.",
@@ -21,10 +25,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+
+def _show_version(is_asked_for: bool) -> None:
+    if is_asked_for:
+        print(f"Attention Lab {full_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show it, and exit."),
+    ] = False,
+) -> None:
+    """What comes before a command's name."""
+
+
 _PASSED_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 app.command(context_settings=_PASSED_ON, rich_help_panel="Students")(start)
 for panel, commands in {
-    "Students": (progress, check, bundle),
+    "Students": (progress, check, colab, bundle, doctor),
     "Instructors": (
         demo,
         init,

@@ -1,10 +1,27 @@
-"""Where this installation keeps notebooks/, solutions/ and data/."""
+"""Where this installation keeps notebooks/, solutions/ and data/, and how it is copied."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
-_IN_WHEEL = _PACKAGE / "_content"
+IN_PACKAGE = "_content"  # their folder in a wheel or a kit
+PLACE = f"{_PACKAGE.name}/{IN_PACKAGE}"
 
-ROOT = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent
+ROOT = _PACKAGE / IN_PACKAGE if (_PACKAGE / IN_PACKAGE).is_dir() else _PACKAGE.parent
 DATA = ROOT / "data"
 KIT = "kit.json"  # marks the folder that a student kit was unpacked to
+CARRIED = "carried"  # in ROOT: the earlier answers that a notebook for Colab has brought along
+
+
+def package_files() -> dict[str, bytes]:
+    """The code and the data, without any lesson, by their paths in an installation."""
+    return dict([*files_in(_PACKAGE, _PACKAGE.name), *files_in(DATA, f"{PLACE}/data")])
+
+
+def files_in(folder: Path, place: str) -> Iterator[tuple[str, bytes]]:
+    """Each file but litter, under the path that it would have if `folder` were `place`."""
+    for path in folder.rglob("*"):
+        parts = path.relative_to(folder).parts
+        is_litter = any(part.startswith(".") or part == "__pycache__" for part in parts)
+        if path.is_file() and not is_litter and parts[0] != IN_PACKAGE:
+            yield "/".join([place, *parts]), path.read_bytes()

@@ -1,7 +1,13 @@
 """What is running the lesson."""
 
+import importlib
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
+
+_COLAB_HOME = Path("/content")
+_DRIVE_MOUNTS = ("drive/MyDrive", "gdrive/MyDrive")  # the first is where Colab's Files pane puts it
 
 
 def in_kernel() -> bool:
@@ -12,3 +18,17 @@ def in_kernel() -> bool:
 def validating() -> bool:
     """Whether nbgrader is running this notebook. Its Validate allows 30 s a cell."""
     return "NBGRADER_EXECUTION" in os.environ
+
+
+def on_colab() -> bool:
+    with suppress(ImportError):
+        return bool(importlib.import_module("google.colab"))
+    return False
+
+
+def google_drive() -> Path | None:
+    """The student's "My Drive", if it is mounted."""
+    with suppress(OSError):  # the connection to it has dropped
+        places = (home / mount for home in (Path.cwd(), _COLAB_HOME) for mount in _DRIVE_MOUNTS)
+        return next(filter(Path.is_dir, places), None)
+    return None

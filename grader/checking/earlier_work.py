@@ -1,5 +1,6 @@
 """Supply an earlier lesson's exercise: the student's own if it passes, else the reference."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -24,17 +25,27 @@ class Part:
 
 
 class EarlierWork:
-    def __init__(self, library: Library, folder: Path, run: Run) -> None:
-        """`folder` holds the notebook in use. The other lessons' folders are beside it."""
+    def __init__(
+        self,
+        library: Library,
+        folder: Path,
+        run: Run,
+        elsewhere: Callable[[Lesson], Iterable[Path]] = lambda lesson: (),
+    ) -> None:
+        """`folder` holds the notebook in use. The other lessons' folders are beside it.
+
+        `elsewhere` gives more files that may hold a lesson's answers, which are tried last.
+        """
         self._library = library
         self._folder = folder
         self._run = run
+        self._elsewhere = elsewhere
         self._passes: dict[Program, bool] = {}
 
     def part(self, lesson: Lesson, name: str) -> Part:
         """`lesson` is the one that teaches `name`."""
         problem = f"no saved answer to it was found in {lesson.name}"
-        for path in self._places(lesson):
+        for path in self.places(lesson):
             try:
                 answer = self._saved_answer(path, lesson, name)
                 if answer is None:
@@ -53,13 +64,15 @@ class EarlierWork:
 
     def saved_answer(self, lesson: Lesson, name: str) -> Answer | None:
         """The student's answer, whether or not it passes."""
-        answers = (self._saved_answer(path, lesson, name) for path in self._places(lesson))
+        answers = (self._saved_answer(path, lesson, name) for path in self.places(lesson))
         return next(filter(None, answers), None)
 
-    def _places(self, lesson: Lesson) -> list[Path]:
+    def places(self, lesson: Lesson) -> Iterator[Path]:
+        """The files that may hold the student's answers to `lesson`, likeliest first."""
         folders = (self._folder.parent / lesson.name, self._folder / lesson.name, self._folder)
         paths = [*(folder / lesson.notebook_name for folder in folders), self._folder / BUNDLE]
-        return [path for path in dict.fromkeys(paths) if path.is_file()]
+        yield from (path for path in dict.fromkeys(paths) if path.is_file())
+        yield from (path for path in self._elsewhere(lesson) if path not in paths)
 
     def _saved_answer(self, path: Path, lesson: Lesson, name: str) -> Answer | None:
         reader = _reader(path, path.stat().st_mtime_ns)

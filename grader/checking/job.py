@@ -1,5 +1,6 @@
 """Everything that a process needs in order to record one answer. It holds no right numbers."""
 
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from grader.checking.lessons import Exercise
 from grader.checking.program import Program
 from grader.checking.recording import Recording
+
+COURSE = "course"  # the owner of the references and the known mistakes
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Job:
     seed: int
     test_parts: tuple[Program, ...] = ()
     visible_seed: int | None = None  # if the visible tests have a seed of their own
+    owner: str = ""  # whose code it is. Only jobs that name the same one may share a process.
 
     def visible_only(self) -> "Job":
         """The same job, with nothing in it that is hidden."""
@@ -25,6 +29,12 @@ class Job:
 
 
 Run = Callable[[Job], Recording]
+
+
+def owned_by_someone_new(run: Run) -> Run:
+    """`run`, for the jobs of one student."""
+    owner = uuid.uuid4().hex
+    return lambda job: run(replace(job, owner=owner))
 
 
 def run_here(job: Job) -> Recording:

@@ -1,12 +1,12 @@
 """Answer keys: the reference's recordings and the known mistakes' fingerprints, for one seed."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from grader.checking.catalogue import Mistake, load_catalogue
 from grader.checking.fingerprints import Fingerprint, Mark, take_fingerprint
-from grader.checking.job import Job, Run
+from grader.checking.job import COURSE, Job, Run
 from grader.checking.judge import judge
 from grader.checking.lessons import HIDDEN_TESTS, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
 from grader.checking.library import Library
@@ -78,7 +78,7 @@ class RecordedKey(Key):
         homes = self._library.parts_before(self.lesson)
         names = self.lesson.exercises[program.name].test_parts
         test_parts = tuple(self._library.reference(homes[name], name) for name in names)
-        return self._run(self.job(program, test_parts))
+        return self._run(replace(self.job(program, test_parts), owner=COURSE))
 
     def expected(self, name: str) -> Recording:
         if name not in self._expected:

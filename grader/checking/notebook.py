@@ -16,6 +16,9 @@ MAX_TEXT_CHARACTERS = 20_000_000
 MAX_PICTURES_MB = 20
 MAX_JSON_VALUES = 5_000_000  # each takes about 60 bytes, however short it is in the file
 
+SET_UP = "_set_up_attention_lab"  # the function that a notebook for Colab defines, and then calls
+
+_SET_UP_FORM = re.compile(r"(?m)^(# ?@(title|markdown)\b|use_drive ?=).*")
 _STRING_OR_MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([,\[{])', re.DOTALL)
 
 
@@ -68,6 +71,13 @@ def parse_notebook(path: Path, content: bytes) -> Notebook:
     return notebook
 
 
+def without_set_up(source: str) -> str:
+    """What is left of a cell once Colab's set-up, with all that it carries, is taken out."""
+    before, _, rest = source.partition(f"def {SET_UP}():")
+    _, is_whole, after = rest.partition(f"\n{SET_UP}()")
+    return _SET_UP_FORM.sub("", before + after).strip("\n") if is_whole else source
+
+
 def _require_few(path: Path, cells: int) -> None:
     if cells > MAX_CELLS:
         raise LabError(f"{path} has more than {MAX_CELLS:,} cells.")
@@ -75,7 +85,7 @@ def _require_few(path: Path, cells: int) -> None:
 
 def _from_script(path: Path, content: bytes) -> Notebook:
     sources = re.split(r"(?m)^# %%.*$", content.decode("utf-8-sig", errors="replace"))
-    return Notebook(path, tuple(Cell(_text(source)) for source in sources))
+    return Notebook(path, tuple(Cell(without_set_up(_text(source))) for source in sources))
 
 
 def _from_json(path: Path, content: bytes) -> Notebook:
@@ -122,7 +132,7 @@ def _cell(cell: dict[str, Any]) -> Cell:
     points = _dig(cell, "metadata", "nbgrader", "points")
     tags = _dig(cell, "metadata", "tags")
     return Cell(
-        _text(cell.get("source") or ""),
+        without_set_up(_text(cell.get("source") or "")),
         str(cell.get("cell_type")),
         grade_id if isinstance(grade_id, str) else None,
         float(points) if isinstance(points, int | float) and abs(points) < 1e9 else None,

@@ -11,7 +11,7 @@ from grader.classroom.course import Course
 from grader.classroom.grading import grade_class, is_one_notebook
 from grader.classroom.nbgrader_setup import Setup
 from grader.errors import LabError
-from grader.scoring.pool import usable_cores
+from grader.machine import usable_workers
 
 
 class GradeLessons(NotebookExporter):
@@ -39,7 +39,7 @@ def _grade_lessons(converter: Autograde) -> int:
             students = setup.students(name, folders.student_id) if is_wanted else []
             if not students or not fnmatchcase(name, folders.notebook_id):
                 continue
-            jobs = min(usable_cores(), len(students))
+            jobs = min(usable_workers(), len(students))
             options = {"force": converter.force, "enrol": converter.create_student}
             summary = grade_class(setup, lesson, students, runner, jobs, **options)
             is_quiet = not (summary.ungraded or summary.warnings)

@@ -84,10 +84,9 @@ class Course:
     @classmethod
     def find(cls) -> Self:
         """The course that the working folder is in."""
-        for folder in (Path.cwd(), *Path.cwd().parents):
-            if (folder / SETTINGS).is_file():
-                return cls.open(folder)
-        raise LabError("Run this inside a course folder. `attnlab init DIR` makes one.")
+        if (root := course_root()) is None:
+            raise LabError("Run this inside a course folder. `attnlab init DIR` makes one.")
+        return cls.open(root)
 
     @classmethod
     def open(cls, root: Path) -> Self:
@@ -97,6 +96,12 @@ class Course:
             return cls(root.resolve(), str(settings["secret"]), **read_options(settings))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LabError(f"Cannot read the course's settings in {path} ({error}).") from None
+
+
+def course_root() -> Path | None:
+    """The course folder that the working folder is in, if any."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    return next((folder for folder in folders if (folder / SETTINGS).is_file()), None)
 
 
 def init_course(

@@ -3,16 +3,17 @@
 import copy
 import glob
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from jupyter_core.paths import jupyter_config_path
-from nbgrader.api import Gradebook
+from nbgrader.api import Base, Gradebook
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
+from nbgrader.dbutil import ALEMBIC_DIR
+from sqlalchemy import create_engine, inspect
 from sqlalchemy.exc import SQLAlchemyError
 from traitlets.config.loader import Config, PyFileConfigLoader
 
@@ -55,8 +56,8 @@ class Setup:
 
     @contextmanager
     def gradebook(self) -> Iterator[Gradebook]:
-        _find_our_programs()
         try:
+            _create_if_new(self.folders.db_url)
             with Gradebook(self.folders.db_url, self.folders.course_id) as gradebook:
                 yield gradebook
         except ImportError as error:
@@ -76,6 +77,8 @@ class Setup:
 
     def generate(self, assignment: str) -> None:
         """As `nbgrader generate_assignment --force` does."""
+        with self.gradebook():  # so that there is one
+            pass
         self._generate(self.converter_folders(assignment, "."), self.config)
 
     def generate_trial(self, assignment: str, within: Path) -> Path:
@@ -88,7 +91,6 @@ class Setup:
         return trial.folder("release", assignment)
 
     def _generate(self, folders: CourseDirectory, config: Config) -> None:
-        _find_our_programs()
         assignment = folders.assignment_id
         try:
             GenerateAssignment(coursedir=folders, config=config, force=True).start()
@@ -96,8 +98,17 @@ class Setup:
             raise LabError(f"nbgrader could not generate {assignment}, as it says above.") from None
 
 
-def _find_our_programs() -> None:
-    """To make a gradebook, nbgrader runs `alembic`, and nobody may have activated its folder."""
-    ours, path = str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)
-    if ours not in path.split(os.pathsep):
-        os.environ["PATH"] = os.pathsep.join([ours, path])
+def _create_if_new(url: str) -> None:
+    """nbgrader would ask the program `alembic` for the schema's version, through a file that
+    can't name every folder on Windows, and nobody may have put that program on the PATH."""
+    engine = create_engine(url)
+    try:
+        with engine.begin() as connection:
+            if not inspect(connection).get_table_names():
+                from alembic.migration import MigrationContext
+                from alembic.script import ScriptDirectory
+
+                Base.metadata.create_all(connection)
+                MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
+    finally:
+        engine.dispose()

@@ -6,10 +6,17 @@ from typing import Annotated
 
 import typer
 
-from grader.checking.library import installed, resolve_name
+from grader.checking.library import installed
 from grader.classroom.clock import Clock
 from grader.classroom.course import Course, init_course
-from grader.commands.shared import Encoding, LessonName, assignment_name, open_setup, save
+from grader.commands.shared import (
+    Encoding,
+    LessonName,
+    assignment_name,
+    named_lessons,
+    open_setup,
+    save,
+)
 from grader.errors import LabError
 
 When = Annotated[
@@ -83,11 +90,9 @@ def kit(
     from grader.classroom.kit import kit_zip, released_lessons
 
     setup = open_setup()
-    lessons = setup.course.library.lessons
-    names = [
-        resolve_name(n.strip(), list(lessons)) for each in reveal or [] for n in each.split(",")
-    ]
-    save(out, kit_zip(setup, out.stem, [lessons[name] for name in names]))
+    revealed = named_lessons(setup.course.library, reveal)
+    names = [lesson.name for lesson in revealed]
+    save(out, kit_zip(setup, out.stem, revealed))
     released = ", ".join(lesson.name for lesson in released_lessons(setup))
     print(
         f"Wrote {out}, with " + (f"{released}." if released else "no notebook: none is released.")

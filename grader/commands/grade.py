@@ -12,15 +12,16 @@ from grader.classroom.course import Course
 from grader.commands.score import RequireIsolation, TimeLimit, with_options
 from grader.commands.shared import LessonName, assignment_name
 from grader.errors import LabError
+from grader.machine import usable_workers
 from grader.scoring.cluster import Cluster
-from grader.scoring.pool import usable_cores
 from grader.scoring.runner import Runner
 
 
 def grade(
     lesson: LessonName,
     jobs: Annotated[
-        int | None, typer.Option(min=1, help="Submissions at a time. Default: one for each core.")
+        int | None,
+        typer.Option(min=1, help="Submissions at a time. Default: what cores and memory allow."),
     ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run the answers on this Dask cluster.")
@@ -41,7 +42,7 @@ def grade(
         if cluster:  # two for each thread, so that none waits for the network
             jobs = jobs or 2 * max(cluster.threads, 1)
         else:
-            jobs = jobs or usable_cores()
+            jobs = jobs or usable_workers()
             runner.pool.warm_up(1 if student else jobs)  # while nbgrader loads
         pattern = glob.escape(student) if student else "*"
         is_done = grade_and_tell(course, lesson, runner, jobs, pattern, force)

@@ -30,6 +30,7 @@ RequireIsolation = Annotated[
 def check(notebooks: Notebooks, time_limit: TimeLimit = None) -> None:
     """Run the visible tests on saved notebooks. Exits with 1 if any fails."""
     with Runner(time_limit or TIME_LIMIT_S) as runner:
+        runner.pool.warm_up(1)
         scorer = Scorer(installed(), runner.run, secret=None)
         scores = [_print_score(scorer.score(path), with_points=False) for path in notebooks]
     raise typer.Exit(0 if all(score.passed for score in scores) else 1)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from grader.checking.library import resolve_name
+from grader.checking.lessons import Lesson
+from grader.checking.library import Library, resolve_name
 from grader.classroom.course import Course
 from grader.errors import LabError
 from grader.files import write_whole
@@ -33,6 +34,11 @@ def assignment_name(setup: "Setup", name: str) -> str:
     ):
         return name
     return resolve_name(name, list(setup.course.library.lessons))
+
+
+def named_lessons(library: Library, options: list[str] | None) -> list[Lesson]:
+    """From an option that may be repeated, or given a list with commas."""
+    return [library.lesson(name.strip()) for each in options or [] for name in each.split(",")]
 
 
 def save(path: Path, content: bytes) -> None:

@@ -15,7 +15,7 @@ from grader.overview import course_map
 from grader.overview.start_page import START_PAGE, write_start_page
 from grader.scoring.runner import Runner
 from grader.student.bundle import saved_answers, write_bundle
-from grader.student.workspace import copy_lessons, usual_folder
+from grader.student.workspace import copy_lessons, nearest_lessons, usual_folder
 
 Lessons = Annotated[Path | None, typer.Argument(help="Your lessons. Default: here, or work.")]
 
@@ -38,6 +38,7 @@ def start(context: typer.Context) -> None:
         command.append("--allow-root")  # a container, usually
     # So that JupyterLab's terminal finds attnlab, though nobody activated the environment.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # the CPU does what MPS can't
     os.chdir(folder)
     sys.stdout.flush()
     if sys.platform == "win32":
@@ -47,7 +48,7 @@ def start(context: typer.Context) -> None:
 
 def progress(folder: Lessons = None) -> None:
     """Show which exercises pass their visible tests, in your saved notebooks."""
-    folder = folder or _nearest_lessons()
+    folder = folder or nearest_lessons(installed())
     if not any((folder / name).is_dir() for name in installed().lessons):
         raise LabError(f"There are no lessons in {folder.resolve()}. `attnlab start` copies them.")
     print(course_map.progress(folder))
@@ -57,8 +58,8 @@ def bundle(
     folder: Lessons = None,
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path(BUNDLE),
 ) -> None:
-    """Write your answers as one importable file, to take to Colab or a GPU server."""
-    folder = folder or _nearest_lessons()
+    """Write your answers as one importable file, to use them on another machine."""
+    folder = folder or nearest_lessons(installed())
     work = EarlierWork(installed(), folder.resolve(), Runner().run)
     answers, unfinished = saved_answers(installed(), work)
     if not answers:
@@ -67,9 +68,3 @@ def bundle(
     print(f"Wrote {len(answers)} answers to {out}. Put it beside the notebook, as {BUNDLE}.")
     if unfinished:
         print(f"Not finished, so left out: {', '.join(unfinished)}.")
-
-
-def _nearest_lessons() -> Path:
-    if usual_folder().is_dir():
-        return usual_folder()
-    return Path("..") if Path.cwd().name in installed().lessons else Path()

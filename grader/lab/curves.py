@@ -10,6 +10,8 @@ from matplotlib.ticker import PercentFormatter
 
 from grader.host import in_kernel
 
+_ALT = "Training loss and exact match, by step"
+
 
 @dataclass
 class History:
@@ -51,7 +53,7 @@ class LiveCurves:
         png = io.BytesIO()
         draw_curves(self._history, self._steps).savefig(png, format="png")
         ipython = importlib.import_module("IPython.display")
-        picture = ipython.Image(png.getvalue(), alt="Training loss and exact match, by step")
+        picture = ipython.Image(png.getvalue(), metadata={"alt": _ALT})  # IPython 7 has no `alt=`
         if self._handle is None:
             self._handle = ipython.display(picture, display_id=True)
         else:

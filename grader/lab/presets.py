@@ -3,7 +3,7 @@
 import math
 import tomllib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from torch import nn
@@ -85,6 +85,12 @@ def load_preset(name: str, path: Path = PRESETS) -> Preset:
         return Preset(**presets[name] | {"model": ModelConfig(**presets[name]["model"])})
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise LabError(f"Cannot read the preset {name!r} from {path}: {error}.") from None
+
+
+def released_forms(preset: Preset) -> list[Preset]:
+    """`preset`, and what earlier releases had in its place, whose runs can still be resumed."""
+    is_gpu = preset == load_preset("gpu")
+    return [preset, replace(preset, batch_size=256, cooldown=0.4)] if is_gpu else [preset]
 
 
 def _require_whole(name: str, value: object, limit: int) -> None:

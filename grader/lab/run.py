@@ -14,10 +14,12 @@ from grader.lab import tasks
 from grader.lab.checkpoint import MAX_BYTES, set_parameters, trainable
 from grader.lab.curves import History
 from grader.lab.devices import pick_precision
-from grader.lab.presets import Preset
+from grader.lab.presets import Preset, released_forms
 from grader.lab.tensor_files import read_tensors, write_tensors
+from grader.threads import fit_threads
 
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+_DECODED_AT_ONCE = 500  # so that testing takes no more memory than training
 _MAX_PROGRESS_BYTES = 4 * MAX_BYTES
 
 
@@ -61,6 +63,7 @@ class Run:
         self.seed = seed
         self.precision = precision or pick_precision(device)
         self.steps_done = 0
+        self.steps_saved = 0  # in a progress file
         self.history = History()
         torch.manual_seed(seed)
         self.model = preset.model.build(parts.Transformer).to(device)
@@ -71,6 +74,10 @@ class Run:
         is_float16 = self.precision == torch.float16
         self.scaler = torch.amp.GradScaler(device.type, enabled=is_float16)
         self._compiled: Any = None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
 
     def compile(self, **options: Any) -> None:
         """Train through `torch.compile`, with CUDA graphs on CUDA. Decoding stays eager."""
@@ -88,9 +95,11 @@ class Run:
         )
         target = tasks.hide_held_out(source, target)
         model = self.model
-        if self._compiled is not None:
+        if self.is_compiled:
             torch.compiler.cudagraph_mark_step_begin()
             model = self._compiled
+        elif self.device.type == "cpu":  # another number of threads would mean compiling again
+            fit_threads()
         loss = parts.train_step(
             model, self.optimizer, source, target, preset.max_norm, self.precision, self.scaler
         )
@@ -102,7 +111,9 @@ class Run:
     ) -> float:
         """Exact match on held-out sequences of every length that the preset trains on."""
         lengths = range(1, self.preset.max_length + 1)
-        return self.parts.score(self.model, tasks.held_out_batch(count, lengths, seed, which))
+        source, target = tasks.held_out_batch(count, lengths, seed, which)
+        batches = zip(source.split(_DECODED_AT_ONCE), target.split(_DECODED_AT_ONCE), strict=True)
+        return sum(round(self.parts.score(self.model, b) * len(b[0])) for b in batches) / count
 
     def save_progress(self, path: Path) -> None:
         """All that another process needs to carry on: Adam's averages as well as the weights."""
@@ -110,13 +121,15 @@ class Run:
         for name, parameter in trainable(self.model).items():
             state = self.optimizer.state[parameter]
             tensors |= {f"{key}/{name}": state[key] for key in _ADAM_STATE if key in state}
-        header = {"recipe": self._recipe(), "steps_done": self.steps_done}
+        header = {"recipe": self._recipe(self.preset), "steps_done": self.steps_done}
         header |= {"history": asdict(self.history), "scaler": self.scaler.state_dict()}
         write_tensors(path, tensors, header, _MAX_PROGRESS_BYTES)
+        self.steps_saved = self.steps_done
 
     def load_progress(self, path: Path) -> None:
         tensors, header = read_tensors(path, _MAX_PROGRESS_BYTES)
-        if header.get("recipe") != self._recipe():
+        forms = [p for p in released_forms(self.preset) if self._recipe(p) == header.get("recipe")]
+        if not forms:
             raise LabError(f"{path.name} holds an unfinished run with another preset or seed.")
         try:
             set_parameters(self.model, {n: x for n, x in tensors.items() if "/" not in n})
@@ -128,11 +141,12 @@ class Run:
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
             if header["scaler"]:
                 self.scaler.load_state_dict(header["scaler"])
-            self.steps_done = int(header["steps_done"])
+            self.steps_done = self.steps_saved = int(header["steps_done"])
             self.history = History(**header["history"])
         except (LabError, KeyError, TypeError, ValueError):
             raise LabError(f"{path.name} does not fit this model.") from None
+        self.preset = forms[0]
         torch.manual_seed(self.seed + self.steps_done)  # or the first batches would come again
 
-    def _recipe(self) -> dict[str, Any]:
-        return asdict(self.preset) | {"seed": self.seed}
+    def _recipe(self, preset: Preset) -> dict[str, Any]:
+        return asdict(preset) | {"seed": self.seed}

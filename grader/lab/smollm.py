@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import logging
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -58,19 +59,28 @@ def fetch() -> Path | None:
         return None
 
 
-def download() -> Path:
-    """The folder that holds the model. Once the files are there, the network is left alone."""
+def downloaded() -> Path | None:
+    """The folder that holds the model, if all of it is here. It asks no network."""
     if missing := [name for name in _PACKAGES if importlib.util.find_spec(name) is None]:
         raise LabError(
             f'The real model needs {" and ".join(missing)}. Run `pip install ".[model]"` in the '
-            "project's folder, then run this cell again. Nothing that is graded needs it."
+            "project's folder, and try again. Nothing that is graded needs it."
         )
+    if os.environ.get("HF_ENDPOINT"):  # a mirror can't serve the hub's Xet protocol
+        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
     import huggingface_hub as hub
 
     cached = [hub.try_to_load_from_cache(NAME, file) for file in _FILES]
     paths = [Path(path) for path in cached if isinstance(path, str)]
-    if len(paths) == len(_FILES):
-        return paths[0].parent
+    return paths[0].parent if len(paths) == len(_FILES) else None
+
+
+def download() -> Path:
+    """The folder that holds the model. Once the files are there, the network is left alone."""
+    if folder := downloaded():
+        return folder
+    import huggingface_hub as hub
+
     try:
         with _quiet():
             _require_answer(lambda: hub.get_hf_file_metadata(hub.hf_hub_url(NAME, _FILES[0])))
@@ -80,7 +90,8 @@ def download() -> Path:
         raise LabError(
             f"The real model could not be downloaded ({type(error).__name__}). It needs a "
             "connection to huggingface.co, once, and 270 MB of disk. Run this cell again when you "
-            "have both. Nothing that is graded needs it."
+            "have both. Where that site is blocked, set HF_ENDPOINT to a mirror's address, and "
+            "HF_HUB_DISABLE_XET=1, before you start Jupyter. Nothing that is graded needs it."
         ) from error
     return paths[0].parent
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from grader.lab.devices import seconds_per_call
+from grader.lab.devices import first_line, is_out_of_memory, seconds_per_call
 from grader.lab.run import Parts, Run
 from grader.lab.tasks import PAD
 
@@ -74,12 +74,25 @@ def on_torch_transformer(parts: Parts) -> Parts:
 def tokens_per_second(
     runs: Mapping[str, Run], rounds: int = 5, steps: int = 20, warmup: int = 5
 ) -> dict[str, float]:
-    """The runs take turns, so that they meet the same conditions, and each gets its median."""
+    """The runs take turns, so that they meet the same conditions, and each gets its median.
+
+    One that can't be compiled here, or does not fit the GPU, is left out, with the reason.
+    """
     rates: dict[str, list[float]] = {name: [] for name in runs}
     for turn in range(rounds):
-        for name, run in runs.items():
-            seconds = seconds_per_call(run.step, run.device, steps, 0 if turn else warmup)
-            rates[name].append(run.preset.tokens_per_step / seconds)
+        for name, run in [(name, runs[name]) for name in rates]:
+            try:
+                seconds = seconds_per_call(run.step, run.device, steps, 0 if turn else warmup)
+                rates[name].append(run.preset.tokens_per_step / seconds)
+            except Exception as error:
+                if is_out_of_memory(error):
+                    print(f"Leaving out '{name}': the device has too little free memory.")
+                elif run.is_compiled:
+                    cause = first_line(getattr(error, "inner_exception", error))
+                    print(f"Leaving out '{name}': compiling failed ({cause}).")
+                else:
+                    raise
+                del rates[name]
     return {name: statistics.median(measured) for name, measured in rates.items()}
 
 

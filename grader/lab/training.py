@@ -1,12 +1,8 @@
 """The training loop: a progress bar, live curves, a clean stop, and the checkpoint at the end."""
 
 import math
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -15,10 +11,12 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 
 from grader.errors import LabError
 from grader.host import validating as validating  # lessons call `training.validating()`
-from grader.lab import tasks
+from grader.lab import safekeeping, tasks
 from grader.lab.checkpoint import save_checkpoint
 from grader.lab.curves import LiveCurves
-from grader.lab.presets import Preset
+from grader.lab.devices import is_out_of_memory
+from grader.lab.interrupts import Interrupts
+from grader.lab.presets import Preset, load_preset
 from grader.lab.run import Parts, Run
 
 LOSS_POINTS, TEST_POINTS = 100, 10  # on the curves of a whole run
@@ -42,29 +40,60 @@ def train_and_save(
     """Train, or carry on after an interruption, and save the finished model to `path`.
 
     If `path` exists this does nothing, unless `replace` is set. Even then the old file stays until
-    the new model is finished.
+    the new model is finished. If a GPU runs out of memory, the CPU trains the `cpu` preset.
     """
     if validating():
         return
+    lasting = safekeeping.lasting_place(path)
+    safekeeping.bring_back(lasting, path)
     if path.exists() and not replace:
         print(f"Keeping your {path.name}. To train again and overwrite it, pass replace=True.")
+        if not lasting.exists() or lasting == path:
+            safekeeping.hand_over(path, lasting)
         return
-    run, progress = Run(parts, preset, device, seed), progress_file(path)
-    if progress.exists():
+    safekeeping.say_what_is_at_risk(path, lasting)
+    try:
+        run = _train_to_the_end(Run(parts, preset, device, seed), progress_file(lasting))
+    except RuntimeError as error:
+        if device.type == "cpu" or not is_out_of_memory(error):
+            raise
+        print(f"{device} has too little free memory, so the CPU trains the smaller preset instead.")
+        run = _train_to_the_end(Run(parts, load_preset("cpu"), torch.device("cpu"), seed), None)
+    if run is None:
+        return
+    save_checkpoint(path, run.model, run.preset.model, run.preset.max_length, replace)
+    print(f"Saved {path.name} ({path.stat().st_size // 1000} kB).")
+    safekeeping.hand_over(path, lasting)
+    if run.device == device:  # otherwise the GPU's run can still be resumed
+        progress_file(lasting).unlink(missing_ok=True)
+    try:
+        accuracy = final_accuracy(run)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"{device} has too little free memory for the final test, so the CPU takes it.")
+        run.model.cpu()
+        accuracy = final_accuracy(run)
+    print(f"Exact match on {FINAL_COUNT:,} held-out problems: {accuracy:.2%}")
+
+
+def _train_to_the_end(run: Run, progress: Path | None) -> Run | None:
+    """None if it was interrupted."""
+    if progress and progress.exists():
         try:
             run.load_progress(progress)
         except LabError as error:
-            raise LabError(f"{error} Delete it to start afresh.") from None
+            raise LabError(f"{error} Delete it to start afresh: it is {progress}.") from None
         print(f"Resuming after step {run.steps_done:,}.")
     start = time.perf_counter()
-    if not train(run, progress):
-        print(f"Stopped after step {run.steps_done:,}. Run this again to carry on.")
-        return
-    seconds = time.perf_counter() - start
-    save_checkpoint(path, run.model, preset.model, preset.max_length, replace)
-    progress.unlink(missing_ok=True)
-    print(f"Trained in {seconds:.0f} s, and saved {path.name} ({path.stat().st_size // 1000} kB).")
-    print(f"Exact match on {FINAL_COUNT:,} held-out problems: {final_accuracy(run):.2%}")
+    if train(run, progress):
+        print(f"Trained in {time.perf_counter() - start:.0f} s.")
+        return run
+    if run.steps_saved:
+        print(f"Stopped, and saved up to step {run.steps_saved:,}. Run this again to carry on.")
+    else:
+        print("Stopped before anything was saved. Run this again to start from the beginning.")
+    return None
 
 
 def final_accuracy(run: Run) -> float:
@@ -88,9 +117,16 @@ def train(run: Run, progress: Path | None = None, quiet: bool = False) -> bool:
         ncols=90,
         disable=quiet,
     )
-    with _deferred_interrupt() as interrupted, bar:
-        while run.steps_done < steps and not interrupted.is_set():
-            try:
+    interrupts = Interrupts()
+
+    def save() -> None:
+        if progress and run.steps_done > run.steps_saved:
+            with interrupts.held():
+                run.save_progress(progress)
+
+    try:
+        with interrupts.caught(), bar:
+            while run.steps_done < steps and not interrupts.noted:
                 losses.append(run.step())
                 bar.update()
                 time_to_test = run.steps_done % test_every == 0 or run.steps_done == steps
@@ -99,14 +135,12 @@ def train(run: Run, progress: Path | None = None, quiet: bool = False) -> bool:
                     losses.clear()
                 if time_to_test:
                     _record_accuracies(run)
-                    if progress:
-                        run.save_progress(progress)
+                    save()
                     if not quiet:
                         curves.refresh()
-            except KeyboardInterrupt:  # perhaps in mid-step, so the last saved state is the safer
-                return False
-        if interrupted.is_set() and progress:
-            run.save_progress(progress)
+            save()
+    except KeyboardInterrupt:  # perhaps in mid-step, so the last saved state is the safer
+        return False
     return run.steps_done >= steps
 
 
@@ -130,23 +164,3 @@ def _record_accuracies(run: Run) -> None:
     run.history.test_steps.append(run.steps_done)
     for name, share in shares.items():
         run.history.accuracies.setdefault(name, []).append(share)
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first interrupt only sets the event, so that the step can end. A second one raises."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def note(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    previous = signal.signal(signal.SIGINT, note)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, previous)

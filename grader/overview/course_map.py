@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from grader.checking.job import owned_by_someone_new
 from grader.checking.library import installed
 from grader.overview.standing import Standing, standings
 from grader.scoring.runner import Runner
@@ -40,7 +41,8 @@ class CourseMap:
 def progress(folder: Path = Path()) -> CourseMap:
     """Run the visible tests on the lessons saved in `folder`."""
     with Runner() as runner:
-        return CourseMap(standings(installed(), folder, Scorer(installed(), runner.run, None)))
+        scorer = Scorer(installed(), owned_by_someone_new(runner.run), None)
+        return CourseMap(standings(installed(), folder, scorer))
 
 
 def _link(each: Standing) -> str:

@@ -1,4 +1,4 @@
-"""The short-lived process that confines itself and then runs one parcel's student code."""
+"""The process that confines itself and then runs a parcel's student code."""
 
 import json
 import os
@@ -11,9 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Self
 
 import numpy as np
+import torch
 
 from grader.checking.job import Job
 from grader.checking.lessons import CHECKPOINT_FILE
@@ -28,74 +29,95 @@ from grader.scoring.parcel import Script
 from grader.scoring.sandbox.confine import confine
 from grader.scoring.sandbox.readable import readable
 
+Work = Callable[[Callable[[], object]], bytes]
+
+
+def settle_torch() -> None:
+    torch.set_num_threads(1)  # a thread pool does not survive a fork
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]  # it compiles for each shape
+
 
 @dataclass(frozen=True)
 class Setting:
-    """What every job on the same suites needs. No student code has touched it."""
+    """The collected tests, for every job on the same suites."""
 
     tests: list[Test]
-    readable: list[tuple[str, int]]
     problem: str = ""
 
     @classmethod
-    def prepare(cls, desk: Desk, private: list[str]) -> Self:
-        grants = readable([desk.folder.parent, *map(Path, private)])
+    def prepare(cls, desk: Desk) -> Self:
         # The suites' files are gone again before any answer runs.
-        with tempfile.TemporaryDirectory(dir=desk.folder) as folder:
+        with tempfile.TemporaryDirectory(dir=desk.scratch) as folder:
             suites = {Path(folder, name): source for name, source in desk.suites().items()}
             for path, source in suites.items():
                 path.write_bytes(source)
             try:
-                return cls(collect(list(suites)) if suites else [], grants)
+                return cls(collect(list(suites)) if suites else [])
             except LabError as error:
-                return cls([], grants, str(error).replace(folder + os.sep, ""))
+                return cls([], str(error).replace(folder + os.sep, ""))
 
 
-def run_parcel(desk: Desk, setting: Setting) -> NoReturn:
-    """Until the first step begins, the result file takes the reason why it could not."""
-    with desk.result.open("wb", 0) as result, desk.steps.open("ab", 0) as steps:
+class Child:
+    """This process, from the time that it is given over to student code."""
+
+    def __init__(self, desk: Desk, grants: list[tuple[str, int]]) -> None:
+        self._desk = desk
+        self._grants = grants
+        self._result, self._steps = desk.result.open("ab", 0), desk.steps.open("ab", 0)
+        self._gaps: list[str] | None = None  # known once it is confined
+
+    @staticmethod
+    def grants(desk: Desk, private: list[str]) -> list[tuple[str, int]]:
+        return readable([desk.folder.parent, *map(Path, private)])
+
+    def run(self, setting: Setting) -> None:
+        """Until the first step begins, the result file takes the reason why it could not."""
         try:
-            work = _prepare(desk, setting)
+            work = self._prepare(setting)
         except Exception as error:
             problem = str(error) if isinstance(error, LabError) else traceback.format_exc()
-            result.write(problem.encode())
+            self._result.write(problem.encode())
         else:
-            result.write(work(partial(steps.write, b".")))
-        finally:
-            os._exit(0)
+            self._result.write(work(partial(self._steps.write, b".")))
+
+    def _prepare(self, setting: Setting) -> Work:
+        if setting.problem:
+            raise LabError(setting.problem)
+        parcel, scratch = self._desk.parcel(), self._desk.scratch
+        if self._gaps is None:
+            _let_go_of_the_terminal()
+        _start_afresh(scratch)
+        work: Work
+        if isinstance(parcel.task, Script):
+            from grader.scoring.shell import Shell
+
+            work = partial(Shell.instance().run_script, parcel.task)
+        elif parcel.task is None:
+            work = _do_nothing
+        else:
+            work = partial(_run_job, _with_its_file(parcel.task, scratch), setting.tests)
+        if self._gaps is None:
+            with self._desk.gaps.open("w") as report:
+                self._gaps = confine(scratch, self._grants)
+                json.dump(self._gaps, report)
+        if self._gaps and parcel.require_isolation:
+            raise LabError(
+                "Isolation is required, and this system can't give it: student code could "
+                f"{', and '.join(self._gaps)}. Grade on Linux 5.13 or later, with Landlock."
+            )
+        return work
 
 
-def _prepare(desk: Desk, setting: Setting) -> Callable[[Callable[[], object]], bytes]:
-    if setting.problem:
-        raise LabError(setting.problem)
-    parcel = desk.parcel()
-    _start_afresh(desk.scratch)
-    work: Callable[[Callable[[], object]], bytes]
-    if isinstance(parcel.task, Script):
-        from grader.scoring.shell import Shell
-
-        work = partial(Shell.instance().run_script, parcel.task)
-    elif parcel.task is None:
-        work = _do_nothing
-    else:
-        work = partial(_run_job, _with_its_file(parcel.task, desk.scratch), setting.tests)
-    with desk.gaps.open("w") as report:
-        json.dump(gaps := confine(desk.scratch, setting.readable), report)
-    if gaps and parcel.require_isolation:
-        raise LabError(
-            "Isolation is required, and this system can't give it: student code could "
-            f"{', and '.join(gaps)}. Grade on Linux 5.13 or later, with Landlock."
-        )
-    return work
-
-
-def _start_afresh(scratch: Path) -> None:
+def _let_go_of_the_terminal() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     silence = os.open(os.devnull, os.O_RDWR)
     for descriptor in range(3):
         os.dup2(silence, descriptor)
     os.close(silence)
     sys.stdin = os.fdopen(0)  # the old one may hold a request
+
+
+def _start_afresh(scratch: Path) -> None:
     os.chdir(scratch)
     tempfile.tempdir = str(scratch)
     for name in ("HOME", "USERPROFILE", "TMPDIR", "MPLCONFIGDIR", "IPYTHONDIR"):

@@ -12,6 +12,8 @@ from pathlib import Path
 from grader.scoring.parcel import End, Outcome, Parcel
 from grader.scoring.sandbox.limits import MAX_FILE_MB
 
+PARCEL, SUITES = "parcel", "suites"
+
 
 @dataclass(frozen=True)
 class Desk:
@@ -37,21 +39,22 @@ class Desk:
         return self.folder / "gaps"
 
     def put(self, parcel: Parcel) -> None:
-        self.scratch.mkdir()
+        self.scratch.mkdir(exist_ok=True)
         for name, content in parcel.files.items():
             (self.scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (self.scratch / name).write_bytes(content)
-        for path in (self.result, self.steps, self.gaps):
+        for path in (self.result, self.steps):
             path.write_bytes(b"")
+        self.gaps.touch()
         # Pickles only ever travel towards student code.
-        (self.folder / "suites").write_bytes(pickle.dumps(dict(parcel.suites)))
-        (self.folder / "parcel").write_bytes(pickle.dumps(replace(parcel, suites={}, files={})))
+        (self.folder / SUITES).write_bytes(pickle.dumps(dict(parcel.suites)))
+        (self.folder / PARCEL).write_bytes(pickle.dumps(replace(parcel, suites={}, files={})))
 
     def suites(self) -> dict[str, bytes]:
-        return pickle.loads((self.folder / "suites").read_bytes())
+        return pickle.loads((self.folder / SUITES).read_bytes())
 
     def parcel(self) -> Parcel:
-        return pickle.loads((self.folder / "parcel").read_bytes())
+        return pickle.loads((self.folder / PARCEL).read_bytes())
 
     def step(self, of: int) -> int:
         return min(self.steps.stat().st_size, of)
@@ -60,8 +63,15 @@ class Desk:
         with self.result.open("rb") as file:
             result = file.read(MAX_FILE_MB * 2**20)
         gaps = tuple(json.loads(self.gaps.read_bytes() or b"[]"))
-        remove(self.scratch)
         return Outcome(end, self.step(parcel.steps), result, gaps)
+
+    def clear(self) -> bool:
+        """Whether the scratch folder could be emptied. Windows keeps a file that is still open."""
+        with suppress(OSError):  # the folder itself stays: a confined process may use no other
+            for path in self.scratch.iterdir():
+                remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            return not any(self.scratch.iterdir())
+        return False
 
 
 def remove(folder: Path) -> None:

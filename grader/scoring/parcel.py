@@ -33,6 +33,13 @@ class Parcel:
         return max(len(self.task.cells), 1) if isinstance(self.task, Script) else 1
 
 
+class Start(StrEnum):
+    """How a worker starts its jobs."""
+
+    FORK = "fork"
+    SPAWN = "spawn"
+
+
 class End(StrEnum):
     EXITED = "exited"
     CRASHED = "crashed"

@@ -8,15 +8,20 @@ import site
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
+from grader.checking.job import Job
+from grader.checking.lessons import HIDDEN_TESTS
 from grader.errors import GraderFault
 from grader.scoring.desk import Desk, remove
-from grader.scoring.parcel import End, Outcome, Parcel, Script
+from grader.scoring.parcel import End, Outcome, Parcel, Script, Start
+from grader.scoring.supervision import kill_with_descendants
 
 WORKER = ["-m", "grader.scoring.worker"]
-CAN_FORK = hasattr(os, "fork")
 ATTEMPTS = 3
 
 # All that an answer sees of the grader's environment: what Python needs in order to start.
@@ -34,15 +39,13 @@ _ENVIRONMENT = {
 }
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 class Pool:
     def __init__(self, command: list[str] = WORKER) -> None:
         self._command = command
         self._all: set[_Worker] = set()
         self._idle: list[_Worker] = []
+        self._choosing = threading.Lock()
+        self.start: Start | None = None  # known once a parcel has run
 
     def warm_up(self, count: int) -> None:
         """Start loading torch now, while the caller does something else."""
@@ -51,10 +54,7 @@ class Pool:
     def execute(self, parcel: Parcel) -> Outcome:
         """Any number of threads may call this."""
         for _ in range(ATTEMPTS):
-            try:
-                worker = self._idle.pop()
-            except IndexError:
-                worker = self._new_worker()
+            worker = self._take_worker()
             try:
                 outcome = worker.execute(parcel)
             except (OSError, ValueError):
@@ -62,16 +62,31 @@ class Pool:
                     raise GraderFault("Grading was stopped.") from None
                 self._retire(worker)
                 continue
+            self.start = worker.start
             if outcome.gaps:
                 worker.end_strays()
-            self._idle.append(worker)
+            if worker.desk.clear():
+                with self._choosing:
+                    self._idle.append(worker)
+            else:
+                self._retire(worker)
             return outcome
         raise GraderFault("The process that runs answers keeps dying. Any error of its is above.")
 
     def close(self) -> None:
-        self._idle.clear()
+        with self._choosing:
+            self._idle.clear()
         for worker in list(self._all):
             self._retire(worker)
+
+    def _take_worker(self) -> "_Worker":
+        """A thread keeps to one worker, which may hold an interpreter for its student."""
+        thread = threading.get_ident()
+        with self._choosing:
+            self._idle.sort(key=lambda worker: (worker.thread == thread, worker.thread is None))
+            worker = self._idle.pop() if self._idle else self._new_worker()
+        worker.thread = thread
+        return worker
 
     def _new_worker(self) -> "_Worker":
         self._all.add(worker := _Worker(self._command))
@@ -84,52 +99,55 @@ class Pool:
 
 class _Worker:
     def __init__(self, command: list[str]) -> None:
-        self._desk = Desk(Path(tempfile.mkdtemp(prefix="attnlab-")).resolve())
-        self._ready = False
+        self.desk = Desk(Path(tempfile.mkdtemp(prefix="attnlab-")).resolve())
+        self.start: Start | None = None
+        self.thread: int | None = None  # the last that used it
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment |= dict.fromkeys(("TMPDIR", "TEMP"), str(self._desk.folder))
+        environment |= dict.fromkeys(("TMPDIR", "TEMP"), str(self.desk.folder))
         environment |= {"PYTHONUSERBASE": site.getuserbase()}
         self._process = subprocess.Popen(
             # -P keeps a submitted torch.py in the working folder off the import path.
-            [sys.executable, "-P", *command, str(self._desk.folder)],
+            [sys.executable, "-P", *command, str(self.desk.folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
             env=environment | _ENVIRONMENT,
+            # So that Ctrl-C reaches only the grader, which then ends its workers.
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def execute(self, parcel: Parcel) -> Outcome:
         """Raises OSError or ValueError if the worker has died."""
         assert self._process.stdin and self._process.stdout
-        self._ready = self._ready or bool(self._process.stdout.readline())
-        self._desk.put(parcel)
+        self.start = self.start or Start(self._process.stdout.readline().strip())
+        self.desk.put(parcel)
         request = {
             "suites": hashlib.sha256(b"\0".join(parcel.suites.values())).hexdigest(),
             "is_script": isinstance(parcel.task, Script),
+            "owner": parcel.task.owner if isinstance(parcel.task, Job) else "",
+            "has_hidden_tests": HIDDEN_TESTS in parcel.suites,
             "private": parcel.private,
             "time_limit": parcel.time_limit,
             "steps": parcel.steps,
             "grader": os.getpid(),
         }
         print(json.dumps(request), file=self._process.stdin, flush=True)
-        return self._desk.take(parcel, End(self._process.stdout.readline().strip()))
+        return self.desk.take(parcel, End(self._process.stdout.readline().strip()))
 
     def end_strays(self) -> None:
         """Where answers can start programs, end those that are still in the scratch folder."""
-        import psutil
-
-        for process in psutil.process_iter(["cwd"]):
-            if (process.info["cwd"] or "").startswith(str(self._desk.scratch)):
-                with suppress(psutil.Error):
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.cwd().startswith(str(self.desk.scratch)):
                     process.kill()
 
     def close(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
-                self._process.kill()
+                kill_with_descendants(self._process.pid)
             else:
                 os.killpg(self._process.pid, signal.SIGKILL)
         with suppress(OSError, ValueError):
             self._process.communicate()
-        remove(self._desk.folder)
+        remove(self.desk.folder)

@@ -9,7 +9,6 @@ from grader.checking.job import Job
 from grader.checking.recording import Recording
 from grader.errors import GraderFault, LabError
 from grader.scoring.parcel import End, Execute, Outcome, Parcel, Script
-from grader.scoring.pool import CAN_FORK as CAN_FORK
 from grader.scoring.pool import WORKER, Pool
 from grader.scoring.sandbox import limits
 from grader.scoring.untrusted import Output, read_outputs, read_recording
@@ -102,7 +101,9 @@ class Runner:
             raise GraderFault("The machine is too busy to run the tests. Try again later.")
         if not outcome.step:
             reason = outcome.result.decode(errors="replace")[-2000:]
-            raise GraderFault(reason or "The process that runs answers ended before it began.")
+            raise GraderFault(
+                reason or f"The process that runs answers ended before it began ({outcome.end})."
+            )
         return outcome
 
     def _aborted(self, outcome: Outcome, time_limit: float) -> Aborted:

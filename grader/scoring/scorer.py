@@ -5,15 +5,13 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from grader.checking.job import Job, Run, run_here
+from grader.checking.job import Run, owned_by_someone_new
 from grader.checking.keys import Key, ShippedKey
 from grader.checking.lessons import Lesson
 from grader.checking.library import Library
 from grader.checking.notebook import read_notebook
-from grader.checking.recording import Recording
 from grader.errors import GraderFault, LabError
 from grader.scoring.hand_in import HandIn, open_hand_in
-from grader.scoring.pool import CAN_FORK
 from grader.scoring.repairs import repairs
 from grader.scoring.score import Score
 from grader.scoring.secret_key import SecretKey
@@ -55,7 +53,8 @@ class Scorer:
         original = self._original(set_as).cells if set_as.is_file() else ()
         if points is None and original:
             points = {c.grade_id: c.points for c in original if c.grade_id and c.points is not None}
-        work = Submission(notebook, self._library, self.key(lesson), self._run, hand_in.checkpoint)
+        run = owned_by_someone_new(self._run)
+        work = Submission(notebook, self._library, self.key(lesson), run, hand_in.checkpoint)
         work.grade(points)
         has_no_model = notebook.path.suffix == ".py" or not original
         mended = [
@@ -80,9 +79,7 @@ class Scorer:
     def _new_key(self, lesson: Lesson) -> Key:
         if self._secret is None:
             return ShippedKey(lesson)
-        # Without fork a fresh process costs seconds, and our own code does not need one.
-        run = self._run if CAN_FORK else _run_here_in_turn
-        return SecretKey(self._library, lesson, self._secret, run, self._cache_folder)
+        return SecretKey(self._library, lesson, self._secret, self._run, self._cache_folder)
 
 
 def not_graded(path: Path, lesson: Lesson | None, error: Exception) -> Score:
@@ -90,11 +87,3 @@ def not_graded(path: Path, lesson: Lesson | None, error: Exception) -> Score:
     cause = str(error) if is_foreseen else f"the grader failed on it with {error!r}."
     is_ours = isinstance(error, GraderFault) or not is_foreseen
     return Score(path, lesson, f"not graded: {cause}", is_graders_fault=is_ours)
-
-
-_RUNNING_HERE = threading.Lock()
-
-
-def _run_here_in_turn(job: Job) -> Recording:
-    with _RUNNING_HERE:
-        return run_here(job)

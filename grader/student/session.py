@@ -1,5 +1,7 @@
 """The lesson that this kernel or script is working on."""
 
+import io
+import sys
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +14,18 @@ from grader.checking.lessons import MANIFEST, Lesson
 from grader.checking.library import installed
 from grader.checking.verdict import Verdict
 from grader.errors import LabError
+from grader.host import in_kernel
+from grader.student.saved_elsewhere import saved_elsewhere
+from grader.threads import fit_threads
+
+_RAISING = ("strict", "surrogateescape")
 
 
 class Session:
     def __init__(self, lesson: Lesson) -> None:
         self.library = installed()
         self.lesson = lesson
-        self.earlier_work = EarlierWork(self.library, Path.cwd(), run_here)
+        self.earlier_work = EarlierWork(self.library, Path.cwd(), run_here, saved_elsewhere)
         self.passed: list[tuple[Any, ...]] = []  # answers, each with the parts that it ran on
 
     @cached_property
@@ -44,6 +51,17 @@ def start_lesson(name: str) -> None:
     # The tests in the student's folder are the ones that were released with their notebook.
     here = Lesson.load(Path.cwd()) if Path(MANIFEST).is_file() else None
     _session = Session(here if here and here.name == name else installed().lesson(name))
+    _suit_the_machine()
+
+
+def _suit_the_machine() -> None:
+    fit_threads()
+    if in_kernel():  # other people's load comes and goes
+        events = sys.modules["IPython"].get_ipython().events
+        if fit_threads not in events.callbacks["pre_run_cell"]:
+            events.register("pre_run_cell", fit_threads)
+    elif isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in _RAISING:
+        sys.stdout.reconfigure(errors="replace")  # on Windows, a file or a pipe is not UTF-8
 
 
 def current_session(exercise: str | None = None) -> Session:

@@ -18,6 +18,13 @@ def usual_folder() -> Path:
     return Path("work")
 
 
+def nearest_lessons(library: Library) -> Path:
+    """The folder that holds the student's lessons, seen from the working folder."""
+    if usual_folder().is_dir():
+        return usual_folder()
+    return Path("..") if Path.cwd().name in library.lessons else Path()
+
+
 def copy_lessons(library: Library, folder: Path) -> list[str]:
     """Copy whatever `folder` lacks, and return the lessons that got a file. Replaces nothing."""
     copied = []

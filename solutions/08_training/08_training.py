@@ -35,8 +35,8 @@ greedy_decode = earlier("greedy_decode")
 
 # %% [markdown]
 # A *device* is where tensors live and arithmetic happens. The next cell takes an NVIDIA GPU (`cuda`)
-# if there is one, then an Apple GPU (`mps`), and otherwise the CPU. All the code below is the same
-# for all three. A *preset* holds the sizes of a run: a small one, or a larger one for `cuda`.
+# if there is one that works, then an Apple GPU (`mps`), and otherwise the CPU. All the code below is
+# the same for all three. A *preset* holds the sizes of a run: a small one, or a larger one for `cuda`.
 
 # %%
 device = devices.pick_device()
@@ -542,20 +542,20 @@ if has_model and ready(exact_match) and not training.validating():
 #
 # ### Getting there
 #
-# Everything above runs unchanged on Colab or a GPU server, where it picks the larger preset. Take
-# your answers along as one file, which `earlier` finds if it lies beside the notebook.
+# On an NVIDIA GPU this notebook picks the larger preset, with up to 64 symbols. Google's Colab lends
+# you such a GPU for free. (If you are on Colab now, only steps 3 and 4 are left.)
 #
-# 1. Save your notebooks. In the folder that holds the lessons, run `attnlab bundle`. It writes
-#    `my_answers.py`.
-# 2. Attention Lab is not on PyPI. In your clone of it, `pip wheel --no-deps .` makes a `.whl` file.
-#    In a class, use the one that you were given.
-# 3. **On Colab**, open this notebook, choose a GPU runtime and upload those two files. In a new first
-#    cell, run `%pip install --no-deps attention_lab-*.whl` and
-#    `%pip install einops safetensors "pytest>=8.4"`. Then Run All.
-# 4. **On a server**, `pip install` the wheel or a clone, and copy this notebook and `my_answers.py`
-#    into one folder. With no browser, run `jupytext --to py 08_training.ipynb` and then
-#    `python 08_training.py`.
-# 5. Bring `checkpoint.safetensors` home. It loads on any device.
+# 1. Save your notebooks, and run `attnlab colab 8` in a terminal (**File → New → Terminal**). It
+#    writes `08_training-colab.ipynb`: this notebook, with the checker and your earlier answers inside.
+# 2. On [Colab](https://colab.research.google.com), upload that file and choose **Runtime → Run all**.
+#    If it prints `Device: cpu`, pick a GPU under **Runtime → Change runtime type** and run all again.
+# 3. Colab wipes its disk when it disconnects. Tick `use_drive` in the first cell, and training saves
+#    to your Google Drive and resumes from there. Otherwise your browser downloads the checkpoint
+#    when the run ends.
+# 4. Put `checkpoint.safetensors` beside the notebook that you hand in. It loads on any device.
+#
+# The same file runs on a GPU server. With no browser, run `jupytext --to py 08_training-colab.ipynb`
+# and then `python 08_training-colab.py`.
 #
 # ### Python gives orders, and doesn't wait
 #

@@ -25,7 +25,7 @@ from torch import Tensor, nn
 from grader import check, earlier, ready, start_lesson
 from grader.host import validating
 from grader.lab import plots
-from grader.lab.devices import seconds_per_call
+from grader.lab.devices import pick_device, seconds_per_call
 from grader.lab.ranks import run_on_ranks
 from grader.lab.traffic import Request, measure, random_requests, spans
 
@@ -567,11 +567,11 @@ check(packed_step)
 
 # %% [markdown]
 # What does packing buy? We time a step in which every request brings one token, on a model that is
-# wide enough for its weights to matter. This takes a few seconds. From here on we use an NVIDIA GPU,
+# wide enough for its weights to matter. This takes a few seconds. From here on we use a GPU,
 # if you have one.
 
 # %%
-device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+device = pick_device()
 if ready(CachedLanguageModel, packed_step) and not validating():
     wide = new_model(vocab_size=16_000, d_model=512, d_ff=2048).to(device)
     token, counts = torch.tensor([7], device=device), [1, 2, 4, 8, 16, 32]

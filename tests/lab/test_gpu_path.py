@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from grader.checking.pretend_gpu import device_fault
-from grader.lab import speed, tasks
+from grader.lab import devices, speed, tasks
 from grader.lab.checkpoint import trainable
+from grader.lab.memory_meter import MemoryMeter
 from grader.lab.presets import load_preset
 from grader.lab.run import Run
 
@@ -34,6 +35,18 @@ def test_batches_and_the_model_need_no_values_and_no_cpu_tensor(parts, tiny):
 
     assert device_fault(batch, ("cuda",), {}) is None
     assert tiny.model.build(parts.Transformer).to("meta")(*batch("meta")).is_meta
+
+
+def test_the_gpu_preset_fits_a_t4_in_float16(parts, cpu):
+    """From two small batches, since float16 is slow on a CPU. Memory grows with the rows."""
+    preset, peaks = load_preset("gpu"), []
+    for rows in (1, 2):
+        with MemoryMeter() as meter:
+            run = Run(parts, replace(preset, batch_size=rows), cpu, precision=torch.float16)
+            run.step(), run.step()
+        peaks.append(meter.peak_bytes)
+    assert peaks[1] > peaks[0]
+    assert peaks[1] * preset.batch_size / 2 < devices.MIN_FREE_GB * 1e9 < 15e9
 
 
 def test_the_model_compiles_to_one_graph_and_trains_alike(parts, tiny, cpu):

@@ -67,7 +67,10 @@ def test_a_model_starts_at_one_scale_however_it_was_initialised(parts):
 )
 def test_the_best_device_is_picked_and_named(monkeypatch, capsys, capability, mps, kind, precision):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: capability is not None)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a card")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "a card")
+    monkeypatch.setattr(devices, "_trial_fault", lambda device: None)
+    monkeypatch.setattr(devices, "_memory_fault", lambda device: None)
+    monkeypatch.setattr(devices, "narrow_float64", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert devices.pick_device().type == kind

@@ -102,10 +102,19 @@ def test_the_download_is_quiet_and_happens_once(local_hub, tmp_path):
     assert files == "config.json model.safetensors tokenizer.json"
 
 
+def test_a_mirror_is_used_without_xet(local_hub, tmp_path):
+    script = (
+        "import os; os.environ.pop('HF_HUB_DISABLE_XET', None); from grader.lab import smollm;"
+        "smollm.fetch(); from huggingface_hub import constants; print(constants.HF_HUB_DISABLE_XET)"
+    )
+    assert run_python(tmp_path, "-c", script, HF_ENDPOINT=local_hub).endswith("True\n")
+
+
 def test_offline_the_rest_of_the_lesson_runs(library, tmp_path):
     lesson = library.solutions / "12_kv_cache" / "12_kv_cache.py"
     printed = run_python(tmp_path, lesson, HF_HUB_OFFLINE="1")
     assert printed.count("needs a connection to huggingface.co") == 1
+    assert "HF_ENDPOINT" in printed
     assert "a decode step" in printed
     assert "waits for" not in printed
 

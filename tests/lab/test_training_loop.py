@@ -9,7 +9,9 @@ import torch
 from grader.errors import LabError
 from grader.lab import curves, tasks, training
 from grader.lab.checkpoint import load_checkpoint, trainable
+from grader.lab.presets import ModelConfig, Preset, load_preset
 from grader.lab.run import Run
+from grader.lab.tensor_files import read_tensors, write_tensors
 
 
 @pytest.fixture
@@ -62,6 +64,36 @@ def test_an_interrupted_run_carries_on(parts, tiny, cpu, path, capsys, times, do
     training.train_and_save(parts, tiny, cpu, path)
     assert f"Resuming after step {done}." in capsys.readouterr().out
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_double_click_does_not_cut_the_save_short(parts, tiny, cpu, path, capsys, monkeypatch):
+    def write_under_fire(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        write_tensors(*arguments)
+
+    monkeypatch.setattr("grader.lab.run.write_tensors", write_under_fire)
+    training.train_and_save(interrupted(parts, 3), replace(tiny, steps=100), cpu, path)
+    assert "saved up to step 3." in capsys.readouterr().out
+    assert read_tensors(training.progress_file(path), 10**6)[1]["steps_done"] == 3
+
+
+@pytest.mark.parametrize(
+    ("at", "says"), [(5, "before anything was saved"), (15, "saved up to step 10.")]
+)
+def test_a_step_cut_short_reports_the_last_real_save(parts, tiny, cpu, path, capsys, at, says):
+    training.train_and_save(interrupted(parts, at, times=2), replace(tiny, steps=100), cpu, path)
+    assert says in capsys.readouterr().out
+    assert training.progress_file(path).exists() == (at > 10)
+
+
+def test_an_unfinished_run_of_the_first_gpu_preset_resumes(parts, cpu, path):
+    model = ModelConfig(128, 4, 256, 2, 128, True)
+    first = Run(parts, Preset(model, 64, 2000, 256, 300, 0.5, 0.4, 1.0), cpu)
+    first.steps_done = 200
+    first.save_progress(path)
+    today = Run(parts, load_preset("gpu"), cpu)
+    today.load_progress(path)
+    assert (today.steps_done, today.preset) == (200, first.preset)
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.float16], ids=str)

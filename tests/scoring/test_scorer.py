@@ -87,7 +87,7 @@ def test_an_endless_loop_is_stopped(library):
 
 
 def test_the_worker_needs_no_fork(library, monkeypatch):
-    """As on Windows."""
+    """tests/platforms has the rest."""
     script = "import os, torch; del os.fork; from grader.scoring.worker import serve; serve()"
     monkeypatch.setattr("grader.scoring.runner.WORKER", ["-c", script])
     key = ShippedKey(library.lesson("1"))

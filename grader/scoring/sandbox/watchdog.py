@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -19,11 +20,12 @@ class Watchdog:
     """Charges a job for computing and for sleeping, but not for waiting on a busy machine."""
 
     def __init__(self, pid: int, scratch: Path, time_limit: float) -> None:
-        self._process = psutil.Process(pid)
+        self._pid = pid
         self._scratch = scratch
         self._time_limit = time_limit
         self._step = 0
-        self._computed = self._charged = self._waited = 0.0
+        self._charged = self._waited = 0.0
+        self._computed: float | None = None  # its process may have run other jobs before
 
     def tick(self, step: int) -> End | None:
         """Call every TICK_S. Each step has the whole time limit; step 0, the start-up, is free."""
@@ -39,7 +41,11 @@ class Watchdog:
             return End.TIME
         if self._waited > PATIENCE * self._time_limit + 60:
             return End.STARVED
-        return End.DISK if self._scratch_is_full() else None
+        return End.DISK if self._step and self._scratch_is_full() else None
+
+    @cached_property
+    def _process(self) -> psutil.Process:
+        return psutil.Process(self._pid)
 
     def _charge(self) -> None:
         computed = sum(self._process.cpu_times()[:2])
@@ -48,7 +54,7 @@ class Watchdog:
             psutil.STATUS_SLEEPING,
             psutil.STATUS_ZOMBIE,  # its first thread has left the others running
         )
-        self._charged += max(computed - self._computed, TICK_S * asleep)
+        self._charged += max(computed - (self._computed or computed), TICK_S * asleep)
         self._computed = computed
         self._waited += TICK_S  # not the clock, which runs on while a laptop's lid is shut
 

@@ -1,0 +1,1 @@
+"""One notebook that runs where Attention Lab is not installed."""

@@ -1,0 +1,69 @@
+"""Keep torch's threads to the cores that are free.
+
+Its threads wait for each other many times a step. One that has to share its core holds up all the
+others, and a small model then trains many times slower than it would on one thread.
+"""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import psutil
+
+from grader.machine import allowed_cores, usable_cores
+
+MAX_THREADS = 8  # the lessons' tensors are small
+MIN_INTERVAL_S = 0.2  # the system counts a core's time in hundredths of a second
+_BACKGROUND_CORES = 0.4  # the browser and Jupyter itself don't cost a thread
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Seconds so far."""
+
+    clock: float
+    others: float  # of other processes' work, on the cores that we may use
+
+    @classmethod
+    def now(cls) -> Self:
+        allowed = set(allowed_cores())
+        cores = [t for core, t in enumerate(psutil.cpu_times(percpu=True)) if core in allowed]
+        busy = sum(t.user + t.system + getattr(t, "nice", 0) for t in cores)
+        return cls(time.monotonic(), busy - time.process_time())
+
+
+class _Threads:
+    def __init__(self) -> None:
+        self._last: _Reading | None = None
+        self._chosen = self._most = 0
+
+    def fit(self) -> None:
+        import torch  # late, since most commands never need it
+
+        if (threads := torch.get_num_threads()) != self._chosen:  # torch's choice, or the user's
+            self._chosen, self._most = threads, min(threads, usable_cores(), MAX_THREADS)
+        if self._last is None or time.monotonic() - self._last.clock >= MIN_INTERVAL_S:
+            self._chosen = self._most
+            with suppress(OSError, psutil.Error):  # a system may hide its load
+                self._chosen = min(self._most, self._free_cores()) if self._most > 1 else 1
+        if self._chosen != threads:
+            torch.set_num_threads(self._chosen)
+
+    def _free_cores(self) -> int:
+        if self._last is None:
+            self._last = _Reading.now()
+            time.sleep(MIN_INTERVAL_S)
+        last, now = self._last, _Reading.now()
+        self._last = now
+        others = (now.others - last.others) / (now.clock - last.clock)
+        return max(math.floor(len(allowed_cores()) - others + _BACKGROUND_CORES), 1)
+
+
+_THREADS = _Threads()
+
+
+def fit_threads(*_: object) -> None:
+    """Go by the load since the last call. Torch's own setting, or the user's, is the most."""
+    _THREADS.fit()
