@@ -25,6 +25,7 @@ build: $(ENV)
 benchmarks: $(ENV)
 	$(BIN)/python benchmarks/responsiveness.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/platforms.py
 	$(BIN)/python benchmarks/grading.py
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/experiments.py
@@ -32,5 +33,6 @@ benchmarks: $(ENV)
 
 $(ENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]" || \
+		{ echo "If pip found no torch: on a Mac it needs Apple silicon and macOS 14. See docs/platforms.md."; exit 1; }
 	touch $@
