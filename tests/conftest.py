@@ -7,7 +7,9 @@ import pytest
 import torch
 from nbgrader import api
 
+from courses import attnlab
 from grader.checking.library import installed
+from grader.classroom.course import Course
 from grader.scoring.runner import Runner
 
 torch.set_num_threads(1)  # the suite runs in several processes
@@ -45,6 +47,19 @@ def runner():
     """Shared, since each worker spends seconds loading torch."""
     with Runner(time_limit=3) as runner:
         yield runner
+
+
+@pytest.fixture
+def attnlab_in(runner, monkeypatch):
+    """Goes to a folder, and returns the command, run in this process and on the shared worker."""
+
+    def go_to(folder):
+        monkeypatch.chdir(folder)
+        monkeypatch.setattr(Course, "runner", lambda *_: runner)
+        monkeypatch.setattr(runner, "close", lambda: None)
+        return attnlab
+
+    return go_to
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,11 +6,18 @@ import time
 from contextlib import contextmanager
 
 from nbgrader.api import Gradebook
+from typer.testing import CliRunner
 
 from grader.checking.library import installed
 from grader.classroom.course import Course, init_course
 from grader.classroom.grading import grade_class
 from grader.classroom.nbgrader_setup import Setup
+from grader.cli import app
+
+
+def attnlab(*arguments):
+    """Runs the command in this process, and returns what it printed. A LabError is raised."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 class Classroom:
