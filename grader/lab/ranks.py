@@ -13,7 +13,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -140,8 +140,9 @@ def _join(folder: Path, rank: int, world_size: int, seconds: float) -> AllReduce
     options = gloo._Options()
     options._devices = [gloo.create_device(hostname=LOOPBACK)]
     options._timeout = timedelta(seconds=seconds)
-    store = dist.FileStore(str(folder / "store"), world_size)  # type: ignore[attr-defined]
-    group = gloo(store, rank, world_size, options)
+    with chdir(folder):  # on Windows, the store can't open a path that is not ASCII
+        store = dist.FileStore("store", world_size)  # type: ignore[attr-defined]
+        group = gloo(store, rank, world_size, options)
 
     def all_reduce(tensor: Tensor) -> Tensor:
         total = tensor.detach().clone(memory_format=torch.contiguous_format)

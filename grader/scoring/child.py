@@ -97,7 +97,7 @@ class Child:
         else:
             work = partial(_run_job, _with_its_file(parcel.task, scratch), setting.tests)
         if self._gaps is None:
-            with self._desk.gaps.open("w") as report:
+            with self._desk.gaps_file.open("w") as report:
                 self._gaps = confine(scratch, self._grants)
                 json.dump(self._gaps, report)
         if self._gaps and parcel.require_isolation:

@@ -35,8 +35,12 @@ class Desk:
         return self.folder / "steps"
 
     @property
-    def gaps(self) -> Path:
+    def gaps_file(self) -> Path:
         return self.folder / "gaps"
+
+    def gaps(self) -> tuple[str, ...]:
+        """What the sandbox could not forbid."""
+        return tuple(json.loads(self.gaps_file.read_bytes() or b"[]"))
 
     def put(self, parcel: Parcel) -> None:
         self.scratch.mkdir(exist_ok=True)
@@ -45,7 +49,7 @@ class Desk:
             (self.scratch / name).write_bytes(content)
         for path in (self.result, self.steps):
             path.write_bytes(b"")
-        self.gaps.touch()
+        self.gaps_file.touch()
         # Pickles only ever travel towards student code.
         (self.folder / SUITES).write_bytes(pickle.dumps(dict(parcel.suites)))
         (self.folder / PARCEL).write_bytes(pickle.dumps(replace(parcel, suites={}, files={})))
@@ -62,8 +66,7 @@ class Desk:
     def take(self, parcel: Parcel, end: End) -> Outcome:
         with self.result.open("rb") as file:
             result = file.read(MAX_FILE_MB * 2**20)
-        gaps = tuple(json.loads(self.gaps.read_bytes() or b"[]"))
-        return Outcome(end, self.step(parcel.steps), result, gaps)
+        return Outcome(end, self.step(parcel.steps), result, self.gaps())
 
     def clear(self) -> bool:
         """Whether the scratch folder could be emptied. Windows keeps a file that is still open."""

@@ -35,8 +35,10 @@ def serve_by_spawning(desk: Desk) -> None:
                 kept[key] = unused.pop() if unused else _Interpreter()
             kept[key].begin(request)
             end = supervise(kept[key], desk, request)
-            if not (owner and kept[key].pause()):
+            if not (owner and kept[key].is_reusable):
                 kept.pop(key).close()
+            elif not desk.gaps():  # without a sandbox, that would protect nothing
+                kept[key].suspend()
             print(end, flush=True)
     finally:
         for interpreter in [*unused, *kept.values()]:
@@ -53,32 +55,31 @@ class _Interpreter:
         self._launched = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0)
         self._reader = ThreadPoolExecutor(1)  # on Windows, a pipe can't be read with a timeout
         self._reply = self._next_line()
-        self._is_reusable = False
+        self.is_reusable = self._is_suspended = False
         self.pid = 0
 
     def begin(self, request: dict[str, Any]) -> None:
         assert self._launched.stdin
         self.pid = self.pid or int(self._reply.result() or self._launched.pid)
-        self._is_reusable = False
+        self.is_reusable = False
         with suppress(OSError, psutil.Error):  # if it has died, `wait` says how
-            psutil.Process(self.pid).resume()
+            if self._is_suspended:
+                psutil.Process(self.pid).resume()
             self._launched.stdin.write(f"{json.dumps(request)}\n".encode())
         self._reply = self._next_line()
 
     def wait(self, timeout: float | None = None) -> int:
         with suppress(TimeoutError):
             if self._launched.poll() is None and self._reply.result(timeout):
-                self._is_reusable = True
+                self.is_reusable = True
                 return 0
         return self._launched.wait(timeout if self._reply.done() else 0)
 
-    def pause(self) -> bool:
-        """Whether it can take another job. Until then, nothing that an answer left there runs."""
+    def suspend(self) -> None:
+        """So that no thread of an answer's can look at the next job."""
+        self._is_suspended = True
         with suppress(psutil.Error):
-            if self._is_reusable:
-                psutil.Process(self.pid).suspend()
-                return True
-        return False
+            psutil.Process(self.pid).suspend()
 
     def kill(self) -> None:
         if self._launched.poll() is None:

@@ -107,3 +107,15 @@ def test_a_rank_ends_when_its_script_is_killed(tmp_path):
             if rank.status() == psutil.STATUS_ZOMBIE:  # ended, but nobody has collected it
                 raise psutil.ZombieProcess(rank.pid)
             time.sleep(0.05)
+
+
+def test_the_ranks_meet_in_a_folder_that_is_not_ascii(tmp_path, monkeypatch):
+    """On Windows, torch's store opens its file through an interface that takes only ASCII."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import torch.distributed as d; real = d.FileStore\n"
+        "d.FileStore = lambda path, size: real(path.encode('ascii').decode(), size)"
+    )
+    (folder := tmp_path / "张 三").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    assert run_on_ranks(lambda rank, size, all_reduce: all_reduce(torch.ones(1)).item()) == [2, 2]
