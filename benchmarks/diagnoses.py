@@ -11,12 +11,12 @@ from itertools import product
 
 import torch
 
-from grader.authoring.audit import outcomes, run_once
+from grader.authoring.audit import audit_results, run_once
 from grader.checking.catalogue import Mistake, RightAnswer
-from grader.checking.judge import judge
 from grader.checking.keys import RecordedKey
-from grader.checking.library import installed
-from grader.checking.verdict import Rung
+from grader.diagnosis.judge import judge
+from grader.diagnosis.verdict import VerdictKind
+from grader.lessons.library import installed
 
 WITHHELD = "with its fingerprint withheld"
 
@@ -26,26 +26,26 @@ def measure(name: str, seed: int) -> Counter[str]:
     library = installed()
     key = RecordedKey(library, library.lesson(name), seed, run_once())
     counts: Counter[str] = Counter()
-    for outcome in outcomes(library, key):
-        variant, verdict = outcome.variant, outcome.verdict
-        if outcome.fault:
-            print(f"{name}, seed {seed}: {variant.id} {outcome.fault}", flush=True)
+    for result in audit_results(library, key):
+        variant, verdict = result.variant, result.verdict
+        if result.fault:
+            print(f"{name}, seed {seed}: {variant.id} {result.fault}", flush=True)
         if isinstance(variant, RightAnswer):
             counts.update({"right answers": 1, "right answers accepted": verdict.passed})
             continue
         counts.update({"mistakes": 1, "mistakes caught": not verdict.passed})
-        counts.update({"mistakes given their diagnosis": outcome.fault is None})
+        counts.update({"mistakes given their diagnosis": result.fault is None})
         if isinstance(variant, Mistake):
-            counts.update([WITHHELD, f"{WITHHELD}: {rung_if_unknown(key, variant)}"])
+            counts.update([WITHHELD, f"{WITHHELD}: {kind_if_unknown(key, variant)}"])
     return counts
 
 
-def rung_if_unknown(key: RecordedKey, mistake: Mistake) -> str:
+def kind_if_unknown(key: RecordedKey, mistake: Mistake) -> str:
     name = mistake.exercise
     others = [known for known in key.fingerprints(name) if known.diagnosis != mistake.diagnosis]
     recording = key.record(mistake.program(installed(), key.lesson))
-    rung = judge(key.lesson.exercises[name], recording, key.expected(name), lambda: others).rung
-    return "another mistake's name" if rung is Rung.KNOWN else rung
+    kind = judge(key.lesson.exercises[name], recording, key.expected(name), lambda: others).kind
+    return "another mistake's name" if kind is VerdictKind.KNOWN else kind
 
 
 def main() -> None:

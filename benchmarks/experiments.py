@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 
-from grader.checking.library import installed
+from grader.lessons.library import installed
 
 CLAIMS = Path(__file__).resolve().with_name("claims")
 

@@ -16,8 +16,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from grader.checking.library import installed
 from grader.lab import smollm
+from grader.lessons.library import installed
 
 MAX_RATIO = 1.0
 PROMPT = "Once upon a time, there was a"

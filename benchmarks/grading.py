@@ -16,8 +16,8 @@ from pathlib import Path
 
 from nbgrader.api import Gradebook
 
-from grader.checking.library import installed
-from grader.classroom.course import init_course
+from grader.classroom.course.folder import init_course
+from grader.lessons.library import installed
 from made_up_class import write_class
 
 LESSON = "02_multi_head"

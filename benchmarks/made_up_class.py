@@ -7,16 +7,16 @@ from pathlib import Path
 import nbformat
 from nbformat.v4 import new_code_cell
 
-from grader.checking.lessons import Lesson
-from grader.checking.library import Library
-from grader.classroom.made_up import Ghostwriter
+from grader.classroom.demo.notebooks import MadeUpNotebooks
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library
 
 # Of every 20 students. Mistakes and unusual answers are drawn from the catalogue.
 MIX = ["right"] * 7 + ["unusual"] * 3 + ["messy"] * 2 + ["mistaken"] * 6 + ["unfinished", "typo"]
 
 
 def write_class(library: Library, lesson: Lesson, released: Path, folder: Path, size: int) -> None:
-    writer = Ghostwriter(library, lesson, released)
+    writer = MadeUpNotebooks(library, lesson, released)
     variants = {"mistaken": writer.catalogue.mistakes, "unusual": writer.catalogue.right_answers}
     for number in range(size):
         draw, kind = random.Random(number), MIX[number * 7 % len(MIX)]

@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from grader.checking.library import installed
+from grader.lessons.library import installed
 from grader.machine import usable_cores
 
 MAX_CHECK_RATIO, MAX_BUSY_RATIO = 2.0, 4.0

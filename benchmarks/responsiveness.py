@@ -16,11 +16,11 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
 
 from grader import check, start_lesson
-from grader.checking.lessons import CHECKPOINT, CHECKPOINT_FILE, Lesson
-from grader.checking.library import installed
-from grader.scoring.runner import Runner
+from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, Lesson
+from grader.lessons.library import installed
 from grader.scoring.scorer import Scorer
 from grader.student.workspace import copy_lessons
+from grader.workers.runner import Runner
 
 REPEATS = 5
 IMPORTS = """

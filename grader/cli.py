@@ -16,7 +16,7 @@ from grader.commands.results import export, report
 from grader.commands.score import check, score
 from grader.commands.study import bundle, progress, start
 from grader.errors import LabError
-from grader.scoring.engine import full_version
+from grader.version import full_version
 
 app = typer.Typer(
     help="Attention Lab: build a Transformer, with a grader that names the mistake.",

@@ -12,11 +12,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from grader import content, machine
-from grader.checking.library import installed
 from grader.errors import LabError
-from grader.scoring.engine import full_version
-from grader.scoring.parcel import Start
-from grader.scoring.runner import Runner
+from grader.lessons.library import installed
+from grader.version import full_version
+from grader.workers.packed_job import StartMethod
+from grader.workers.runner import Runner
 
 MIN_MEMORY_GB = 2  # the hungriest lesson takes 1.3
 _SHOWN = ("torch", "numpy", "pytest", "ipython", "jupyterlab", "nbgrader")
@@ -31,7 +31,7 @@ class Line:
     is_fault: bool = False  # otherwise the lessons work as it is
 
 
-def examine() -> Iterator[Line]:
+def describe_installation() -> Iterator[Line]:
     """One part that fails does not hide the others."""
     parts: dict[str, Callable[[], Iterator[Line]]] = {
         "Attention Lab": _installation,
@@ -132,7 +132,7 @@ def _threads() -> Iterator[Line]:
 def _sandbox() -> Iterator[Line]:
     with Runner() as runner:
         runner.probe()
-    is_forking = runner.pool.start is Start.FORK
+    is_forking = runner.pool.start is StartMethod.FORK
     start = "a fork for each exercise" if is_forking else "a new Python for each notebook"
     if not runner.gaps:
         yield Line("Sandbox", f"complete; {start}")

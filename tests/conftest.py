@@ -8,9 +8,9 @@ import torch
 from nbgrader import api
 
 from courses import attnlab
-from grader.checking.library import installed
-from grader.classroom.course import Course
-from grader.scoring.runner import Runner
+from grader.classroom.course.folder import Course
+from grader.lessons.library import installed
+from grader.workers.runner import Runner
 
 torch.set_num_threads(1)  # the suite runs in several processes
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from nbgrader.api import Gradebook
 from typer.testing import CliRunner
 
-from grader.checking.library import installed
-from grader.classroom.course import Course, init_course
-from grader.classroom.grading import grade_class
-from grader.classroom.nbgrader_setup import Setup
+from grader.classroom.course.folder import Course, init_course
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.grade.whole_class import grade_class
 from grader.cli import app
+from grader.lessons.library import installed
 
 
 def attnlab(*arguments):
@@ -49,7 +49,7 @@ class Classroom:
 
     def grade_one(self, student, work):
         self.hand_in(student, work)
-        (entry,) = self.grade(student).entries
+        (entry,) = self.grade(student).rows
         return entry
 
     @contextmanager

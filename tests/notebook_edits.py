@@ -2,7 +2,7 @@
 
 import json
 
-from grader.checking.library import installed
+from grader.lessons.library import installed
 
 
 class Draft:

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from grader.checking.catalogue import Mistake, RightAnswer, Symptom, Variant, load_catalogue
-from grader.checking.job import Job, Run
 from grader.checking.keys import RecordedKey
-from grader.checking.lessons import Lesson
-from grader.checking.library import Library
-from grader.checking.program import Program
-from grader.checking.record import run_job
-from grader.checking.recording import Recording
-from grader.checking.verdict import Rung, Verdict
+from grader.diagnosis.verdict import Verdict, VerdictKind
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library
+from grader.reading.program import Program
+from grader.recording.job import Job, RunJob
+from grader.recording.recording import Recording
+from grader.recording.suites import run_job
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AuditResult:
     variant: Variant
     verdict: Verdict
 
@@ -29,26 +29,28 @@ class Outcome:
         if verdict.points >= verdict.exercise.points:
             return "got full marks"
         if isinstance(variant, Mistake) and diagnosis != variant.diagnosis:
-            return f"was not recognised, and got ({verdict.rung}): {diagnosis}"
+            return f"was not recognised, and got ({verdict.kind}): {diagnosis}"
         if isinstance(variant, Symptom) and (
-            variant.says not in diagnosis or verdict.rung is Rung.EXAMPLE
+            variant.says not in diagnosis or verdict.kind is VerdictKind.EXAMPLE
         ):
-            return f"should be told {variant.says!r}, and got ({verdict.rung}): {diagnosis}"
+            return f"should be told {variant.says!r}, and got ({verdict.kind}): {diagnosis}"
         return None
 
 
-def audit(library: Library, lesson: Lesson, seed: int, hidden: bool = True) -> Iterator[Outcome]:
-    return outcomes(library, RecordedKey(library, lesson, seed, run_once(), hidden))
+def audit(
+    library: Library, lesson: Lesson, seed: int, hidden: bool = True
+) -> Iterator[AuditResult]:
+    return audit_results(library, RecordedKey(library, lesson, seed, run_once(), hidden))
 
 
-def outcomes(library: Library, key: RecordedKey) -> Iterator[Outcome]:
+def audit_results(library: Library, key: RecordedKey) -> Iterator[AuditResult]:
     catalogue = load_catalogue(library, key.lesson)
     for variant in (*catalogue.mistakes, *catalogue.right_answers):
         recording = key.record(variant.program(library, key.lesson))
-        yield Outcome(variant, key.judge(variant.exercise, recording))
+        yield AuditResult(variant, key.judge(variant.exercise, recording))
 
 
-def run_once() -> Run:
+def run_once() -> RunJob:
     """For one key. A mistake's recording serves both for its fingerprint and for its audit."""
     recordings: dict[Program, Recording] = {}
 

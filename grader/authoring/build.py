@@ -11,10 +11,10 @@ from grader.authoring.source import read_source
 from grader.authoring.staleness import is_current
 from grader.authoring.student_version import has_been_worked_in, student_version
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
-from grader.checking.lessons import HIDDEN_TESTS, MANIFEST, RECORDINGS, VISIBLE_TESTS
-from grader.checking.library import Library
-from grader.checking.record import run_job
 from grader.errors import LabError
+from grader.lessons.lesson import HIDDEN_TESTS, MANIFEST, RECORDINGS, VISIBLE_TESTS
+from grader.lessons.library import Library
+from grader.recording.suites import run_job
 
 
 def build_lesson(root: Path, name: str) -> list[Path]:

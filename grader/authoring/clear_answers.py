@@ -7,7 +7,7 @@ from nbformat import NotebookNode
 from nbgrader.preprocessors import ClearSolutions
 
 from grader.authoring.source import grade_id
-from grader.checking.lessons import CHECKPOINT, QUIZ
+from grader.lessons.lesson import CHECKPOINT, QUIZ
 
 
 class ClearAnswers(ClearSolutions):  # type: ignore[misc]

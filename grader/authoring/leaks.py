@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from grader.checking.catalogue import load_catalogue
-from grader.checking.lessons import CHECKPOINT_FILE, HIDDEN_TESTS, QUIZ, RECORDINGS, Lesson
-from grader.checking.library import Library
-from grader.checking.notebook import Cell, read_notebook
-from grader.checking.recording import unpack
 from grader.errors import LabError
+from grader.lessons.lesson import CHECKPOINT_FILE, HIDDEN_TESTS, QUIZ, RECORDINGS, Lesson
+from grader.lessons.library import Library
+from grader.reading.notebook import Cell, read_notebook
+from grader.recording.recording import unpack
 
 MIN_TELLING_LENGTH = 25  # shorter lines, such as `return x`, turn up anywhere
 _PRIVATE_FILES = (HIDDEN_TESTS, "mistakes.py", CHECKPOINT_FILE)

@@ -8,8 +8,8 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from grader.authoring.source import grade_id
-from grader.checking.lessons import CHECKPOINT, QUIZ, Call, Exercise, Lesson
 from grader.errors import LabError
+from grader.lessons.lesson import CHECKPOINT, QUIZ, Exercise, Lesson, Signature
 
 
 def describe_lesson(
@@ -44,7 +44,7 @@ def describe_lesson(
     return Lesson(folder.name, title, exercises, _questions(notebook), folder)
 
 
-def _calls(name: str, source: str) -> dict[str, Call]:
+def _calls(name: str, source: str) -> dict[str, Signature]:
     match ast.parse(source).body:
         case [ast.FunctionDef() as function] if function.name == name:
             return {name: _call(name, function)}
@@ -54,10 +54,10 @@ def _calls(name: str, source: str) -> dict[str, Call]:
     raise LabError(f"The answer cell `{name}` must define `{name}` and nothing else.")
 
 
-def _call(name: str, function: ast.FunctionDef) -> Call:
+def _call(name: str, function: ast.FunctionDef) -> Signature:
     function.args.args = [ast.arg(a.arg) for a in function.args.args if a.arg != "self"]
     returns = ast.unparse(function.returns) if function.returns else "None"
-    return Call(f"{name}({ast.unparse(function.args)})", returns)
+    return Signature(f"{name}({ast.unparse(function.args)})", returns)
 
 
 def _questions(notebook: NotebookNode) -> dict[str, str]:

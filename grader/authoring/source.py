@@ -7,7 +7,7 @@ from pathlib import Path
 import jupytext
 from nbformat import NotebookNode, from_dict
 
-from grader.checking.lessons import FORMAT
+from grader.lessons.lesson import FORMAT
 
 _NBGRADER_DEFAULTS = {"grade": False, "locked": False, "solution": False, "task": False}
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from grader.checking.compare import equal, magnitude
-from grader.checking.lessons import RECORDINGS
-from grader.checking.recording import Trace, unpack
+from grader.diagnosis.compare import equal, magnitude
+from grader.lessons.lesson import RECORDINGS
+from grader.recording.recording import RecordedTest, unpack
 
 
 def is_current(path: Path, content: bytes) -> bool:
@@ -23,14 +23,14 @@ def is_current(path: Path, content: bytes) -> bool:
     return {name: list(tests) for name, tests in old.items()} == {
         name: list(tests) for name, tests in new.items()
     } and all(
-        all(_same_trace(old[name][test], trace) for test, trace in new[name].items())
+        all(_same_test(old[name][test], recorded) for test, recorded in new[name].items())
         and len(old_prints[name]) == len(new_prints[name])
         and all(map(_same_fingerprint, old_prints[name], new_prints[name]))
         for name in new
     )
 
 
-def _same_trace(old: Trace, new: Trace) -> bool:
+def _same_test(old: RecordedTest, new: RecordedTest) -> bool:
     return (
         replace(old, values={}, call="") == replace(new, values={}, call="")
         and list(old.values) == list(new.values)

@@ -1,1 +1,1 @@
-"""Record what an answer does, then judge the recording."""
+"""What an answer is checked against: keys, known mistakes, the quiz and earlier work."""

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from grader.checking.answers import AnswerReader
-from grader.checking.lessons import Lesson
-from grader.checking.library import Library
-from grader.checking.notebook import Cell
-from grader.checking.program import Program
 from grader.errors import LabError
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library
+from grader.reading.answers import AnswerReader
+from grader.reading.notebook import Cell
+from grader.reading.program import Program
 
 _LOADING = threading.Lock()  # runpy changes sys.modules while it runs
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from grader.checking.answers import Answer, AnswerReader
-from grader.checking.job import Run
 from grader.checking.keys import ShippedKey
-from grader.checking.lessons import Lesson
-from grader.checking.library import Library
-from grader.checking.notebook import read_notebook
-from grader.checking.program import Program
 from grader.errors import LabError
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library
+from grader.reading.answers import Answer, AnswerReader
+from grader.reading.notebook import read_notebook
+from grader.reading.program import Program
+from grader.recording.job import RunJob
 
 BUNDLE = "my_answers.py"
 
 
 @dataclass(frozen=True)
-class Part:
+class EarlierPart:
     program: Program | None
     origin: str  # a sentence for the student
     is_own: bool = False
@@ -29,7 +29,7 @@ class EarlierWork:
         self,
         library: Library,
         folder: Path,
-        run: Run,
+        run: RunJob,
         elsewhere: Callable[[Lesson], Iterable[Path]] = lambda lesson: (),
     ) -> None:
         """`folder` holds the notebook in use. The other lessons' folders are beside it.
@@ -42,7 +42,7 @@ class EarlierWork:
         self._elsewhere = elsewhere
         self._passes: dict[Program, bool] = {}
 
-    def part(self, lesson: Lesson, name: str) -> Part:
+    def part(self, lesson: Lesson, name: str) -> EarlierPart:
         """`lesson` is the one that teaches `name`."""
         problem = f"no saved answer to it was found in {lesson.name}"
         for path in self.places(lesson):
@@ -55,12 +55,14 @@ class EarlierWork:
                 problem = str(error).rstrip(".")
                 continue
             if self._passes_check(lesson, program):
-                return Part(program, f"Using your own `{name}`, from {path.name}.", is_own=True)
+                return EarlierPart(
+                    program, f"Using your own `{name}`, from {path.name}.", is_own=True
+                )
             problem = f"yours, in {path.name}, does not pass its check"
         if self._library.has_solutions(lesson):
             reference = self._library.reference(lesson, name)
-            return Part(reference, f"Using the reference `{name}`: {problem}.")
-        return Part(None, f"Finish `{name}` in {lesson.name} first, and save it: {problem}.")
+            return EarlierPart(reference, f"Using the reference `{name}`: {problem}.")
+        return EarlierPart(None, f"Finish `{name}` in {lesson.name} first, and save it: {problem}.")
 
     def saved_answer(self, lesson: Lesson, name: str) -> Answer | None:
         """The student's answer, whether or not it passes."""

@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from grader.checking.catalogue import Mistake, load_catalogue
-from grader.checking.fingerprints import Fingerprint, Mark, take_fingerprint
-from grader.checking.job import COURSE, Job, Run
-from grader.checking.judge import judge
-from grader.checking.lessons import HIDDEN_TESTS, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
-from grader.checking.library import Library
-from grader.checking.program import Program
-from grader.checking.recording import Recording, pack, unpack
-from grader.checking.verdict import Verdict
+from grader.diagnosis.fingerprints import Fingerprint, WrongValue, take_fingerprint
+from grader.diagnosis.judge import judge
+from grader.diagnosis.verdict import Verdict
 from grader.errors import LabError
+from grader.lessons.lesson import HIDDEN_TESTS, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
+from grader.lessons.library import Library
+from grader.reading.program import Program
+from grader.recording.job import COURSE, Job, RunJob
+from grader.recording.recording import Recording, pack, unpack
 
 PUBLIC_SEED = 0
 
@@ -54,7 +54,7 @@ class ShippedKey(Key):
 
     def fingerprints(self, name: str) -> list[Fingerprint]:
         return [
-            Fingerprint(**fields | {"marks": [Mark(**mark) for mark in fields["marks"]]})
+            Fingerprint(**fields | {"marks": [WrongValue(**mark) for mark in fields["marks"]]})
             for fields in self._fingerprints[name]
         ]
 
@@ -63,7 +63,7 @@ class RecordedKey(Key):
     """From the solutions, for any seed. Each part is recorded when it is first needed."""
 
     def __init__(
-        self, library: Library, lesson: Lesson, seed: int, run: Run, hidden: bool = True
+        self, library: Library, lesson: Lesson, seed: int, run: RunJob, hidden: bool = True
     ) -> None:
         if not library.has_solutions(lesson):
             raise LabError(f"The hidden tests of {lesson.name} are not installed here.")

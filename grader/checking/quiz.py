@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 
 from grader.checking.catalogue import load_catalogue
-from grader.checking.cell_syntax import PARSING
-from grader.checking.lessons import QUIZ, Lesson
-from grader.checking.library import Library
-from grader.checking.verdict import Result, Rung, Verdict, not_started
+from grader.diagnosis.verdict import TestOutcome, Verdict, VerdictKind, not_started
 from grader.errors import LabError
+from grader.lessons.lesson import QUIZ, Lesson
+from grader.lessons.library import Library
+from grader.reading.cell_syntax import PARSING
 
 
 def read_choices(source: str) -> object:
@@ -37,7 +37,7 @@ def mark_quiz(library: Library, lesson: Lesson, choices: object) -> Verdict:
     exercise = lesson.exercises[QUIZ]
     if not isinstance(choices, Mapping):
         problem = '`quiz` must be a dictionary from question numbers to letters, as in {1: "a"}.'
-        return Verdict(exercise, Rung.PROPERTY, diagnosis=problem)
+        return Verdict(exercise, VerdictKind.PROPERTY, diagnosis=problem)
     letters = {str(number): _letter(choice) for number, choice in choices.items()}
     if not any(letters.values()):
         return not_started(exercise, 'put a letter such as "a" beside each question\'s number.')
@@ -47,16 +47,16 @@ def mark_quiz(library: Library, lesson: Lesson, choices: object) -> Verdict:
     for number, options in lesson.questions.items():
         title, letter = f"Question {number}", letters.get(number, "")
         if letter not in list(options):
-            results.append(Result(title, False, f"Answer with one of {', '.join(options)}."))
+            results.append(TestOutcome(title, False, f"Answer with one of {', '.join(options)}."))
         elif can_mark:
             note = notes[int(number)][letter]
-            results.append(Result(title, letter == _key(library, lesson)[int(number)], note))
+            results.append(TestOutcome(title, letter == _key(library, lesson)[int(number)], note))
         else:
-            results.append(Result(f"{title} is answered", True))
+            results.append(TestOutcome(f"{title} is answered", True))
     wrong = [result for result in results if not result.passed]
     return Verdict(
         exercise,
-        Rung.PROPERTY if wrong else Rung.PASSED,
+        VerdictKind.PROPERTY if wrong else VerdictKind.PASSED,
         1 - len(wrong) / len(results),
         " ".join(f"{result.title}: {result.detail}" for result in wrong) or None,
         tuple(results),

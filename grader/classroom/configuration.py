@@ -5,14 +5,14 @@ from nbgrader.converters import GenerateAssignment
 from traitlets.config import Config
 
 from grader.authoring.clear_answers import ClearAnswers
-from grader.classroom.autograde import GradeLessons
-from grader.classroom.exchange import Collect, ReleaseFeedback
-from grader.classroom.execute_others import ExecuteOthers
-from grader.classroom.export_plugin import SafeCsvExport
-from grader.classroom.feedback import FeedbackExporter
-from grader.classroom.marking_page import MarkingPage
-from grader.classroom.rebuild import RebuildSubmission
-from grader.classroom.score_tests import ScoreTests
+from grader.classroom.grade.rebuild import RebuildSubmission
+from grader.classroom.marking.feedback import FeedbackExporter
+from grader.classroom.plugins.autograde import GradeLessons
+from grader.classroom.plugins.exchange import Collect, ReleaseFeedback
+from grader.classroom.plugins.execute import ExecuteOthers
+from grader.classroom.plugins.export import SafeCsvExport
+from grader.classroom.plugins.marking_page import MarkingPage
+from grader.classroom.plugins.score_tests import ScoreTests
 
 
 def configure(c: Config) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from grader import content
-from grader.checking.answers import AnswerReader
 from grader.checking.earlier_work import BUNDLE, EarlierWork
-from grader.checking.lessons import MANIFEST, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
-from grader.checking.library import Library
-from grader.checking.notebook import Cell, read_notebook
+from grader.lessons.lesson import MANIFEST, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
+from grader.lessons.library import Library
+from grader.reading.answers import AnswerReader
+from grader.reading.notebook import Cell, read_notebook
 
 _FOR_LESSONS = ("checking", "lab", "student")  # the packages that a running lesson imports
 

@@ -14,9 +14,9 @@ from string import punctuation
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from grader.checking.lessons import Lesson
-from grader.checking.notebook import SET_UP, read_notebook, without_set_up
 from grader.errors import LabError
+from grader.lessons.lesson import Lesson
+from grader.reading.notebook import SET_UP, read_notebook, without_set_up
 
 FORMAT = 1
 MAX_CARRIED_MB = 10

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from grader import content
-from grader.checking.library import Library, lesson_names, resolve_name
+from grader.lessons.library import Library, lesson_names, resolve_name
 from grader.scoring.secret import new_secret
 
 Lessons = Annotated[
@@ -39,7 +39,7 @@ def audit(
     verbose: Annotated[bool, typer.Option("--verbose", help="Print every diagnosis.")] = False,
 ) -> None:
     """Check that each known mistake is caught and named, and each right answer passes."""
-    from grader.authoring.audit import audit as outcomes
+    from grader.authoring.audit import audit as audit_results
     from grader.checking.keys import PUBLIC_SEED
 
     root = _checkout()
@@ -48,11 +48,11 @@ def audit(
     for name in _chosen(root, lessons):
         for seed in [PUBLIC_SEED, *(int(new_secret()[:8], 16) for _ in range(seeds))]:
             print(f"{name}, {f'all tests, seed {seed}' if seed else 'visible tests'}", flush=True)
-            for outcome in outcomes(library, library.lesson(name), seed, hidden=bool(seed)):
-                faults += bool(outcome.fault)
-                if outcome.fault or verbose:
-                    text = f"FAULT: {outcome.fault}" if outcome.fault else outcome.verdict.diagnosis
-                    print(f"  {outcome.variant.id} [{outcome.verdict.credit:.0%}] {text or ''}")
+            for result in audit_results(library, library.lesson(name), seed, hidden=bool(seed)):
+                faults += bool(result.fault)
+                if result.fault or verbose:
+                    text = f"FAULT: {result.fault}" if result.fault else result.verdict.diagnosis
+                    print(f"  {result.variant.id} [{result.verdict.credit:.0%}] {text or ''}")
     print(f"{faults} faults.")
     raise typer.Exit(1 if faults else 0)
 

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from grader.checking.earlier_work import EarlierWork
-from grader.checking.job import run_here
-from grader.checking.lessons import Lesson
-from grader.checking.library import installed
-from grader.classroom.course import course_root
+from grader.classroom.course.folder import course_root
 from grader.colab.carried import earlier_answers, instructors_files, what_a_lesson_needs
 from grader.colab.notebook import colab_notebook, is_untouched, require_address
 from grader.commands.shared import LessonName, named_lessons, open_setup, save
 from grader.errors import LabError
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import installed
+from grader.recording.job import run_here
 from grader.student.workspace import nearest_lessons
 
 
@@ -69,7 +69,7 @@ def _students_own(name: str, url: str, _: object) -> tuple[Lesson, bytes, list[s
 
 
 def _released(name: str, url: str, reveal: list[str] | None) -> tuple[Lesson, bytes, list[str]]:
-    from grader.classroom.kit import released_folder, released_lessons, require_revealable
+    from grader.classroom.release.kit import released_folder, released_lessons, require_revealable
 
     setup = open_setup()
     library = setup.course.library

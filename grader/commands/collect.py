@@ -21,12 +21,12 @@ def collect(
     encoding: Encoding = None,
 ) -> None:
     """Put each student's files into submitted/. Earlier attempts are kept in attempts/."""
-    from grader.classroom.clock import Clock
-    from grader.classroom.collect import collect_download, collect_exchange
+    from grader.classroom.collect.collect import collect_download, collect_exchange
+    from grader.classroom.course.clock import Clock
+    from grader.classroom.course.roster import Roster
     from grader.classroom.lms.download import open_download
     from grader.classroom.lms.sheet import Sheet
     from grader.classroom.lms.times import read_times
-    from grader.classroom.roster import Roster
 
     setup = open_setup()
     name = assignment_name(setup, lesson)

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from grader.checking.library import installed
-from grader.classroom.clock import Clock
-from grader.classroom.course import Course, init_course
+from grader.classroom.course.clock import Clock
+from grader.classroom.course.folder import Course, init_course
 from grader.commands.shared import (
     Encoding,
     LessonName,
@@ -18,6 +17,7 @@ from grader.commands.shared import (
     save,
 )
 from grader.errors import LabError
+from grader.lessons.library import installed
 
 When = Annotated[
     str | None,
@@ -49,8 +49,8 @@ def roster(
     sheet: Annotated[Path, typer.Argument(metavar="SHEET")], encoding: Encoding = None
 ) -> None:
     """Add the students in a Canvas, Moodle or Blackboard grade sheet, or in a plain CSV."""
+    from grader.classroom.course.roster import Roster
     from grader.classroom.lms.sheet import Sheet
-    from grader.classroom.roster import Roster
 
     setup, read = open_setup(), Sheet.read(sheet, encoding)
     with setup.gradebook() as gradebook:
@@ -72,7 +72,7 @@ def release(lesson: LessonName, due: When = None) -> None:
     deadline = Clock(course.timezone).parse(due) if due else None
     with course.runner() as runner:
         runner.pool.warm_up(1)  # while nbgrader loads
-        from grader.classroom.release import release as steps
+        from grader.classroom.release.release import release as steps
 
         setup = open_setup()
         for line in steps(setup, assignment_name(setup, lesson), runner, deadline):
@@ -87,7 +87,7 @@ def kit(
     ] = None,
 ) -> None:
     """Write a zip for students, with the released lessons and without their solutions."""
-    from grader.classroom.kit import kit_zip, released_lessons
+    from grader.classroom.release.kit import kit_zip, released_lessons
 
     setup = open_setup()
     revealed = named_lessons(setup.course.library, reveal)
@@ -131,7 +131,7 @@ def extend(
     ] = None,
 ) -> None:
     """Give one student more time, before or after they hand in."""
-    from grader.classroom.roster import Roster
+    from grader.classroom.course.roster import Roster
 
     if (until is None) == (days is None):
         raise LabError("Give either --until or --days.")

@@ -28,8 +28,8 @@ def demo(
             raise LabError("The demonstration stopped there.")
 
     run("init", str(folder.absolute() if str(folder).startswith("-") else folder))
-    from grader.classroom.demo_class import LESSON, ROSTER, write_download
-    from grader.classroom.made_up import Ghostwriter
+    from grader.classroom.demo.download import LESSON, ROSTER, write_download
+    from grader.classroom.demo.notebooks import MadeUpNotebooks
 
     with chdir(folder):
         shutil.copyfile(ROSTER, "blackboard.csv")
@@ -39,7 +39,7 @@ def demo(
         setup = open_setup()
         library = setup.course.library
         released = setup.folder("release", LESSON) / f"{LESSON}.ipynb"
-        writer = Ghostwriter(library, library.lesson(LESSON), released)
+        writer = MadeUpNotebooks(library, library.lesson(LESSON), released)
         write_download(Path("download.zip"), writer, datetime.fromisoformat(_DUE))
         run("collect", "1", "download.zip")
         run("grade", "1")

@@ -7,10 +7,10 @@ import typer
 
 def doctor() -> None:
     """Print versions, the device, threads and the sandbox, and what to do about any fault."""
-    from grader.doctor import examine
+    from grader.doctor import describe_installation
 
     has_a_fault = False
-    for line in examine():
+    for line in describe_installation():
         has_a_fault |= line.is_fault
         text = f"{line.topic:<14} {line.fact}"
         text += f"\n{'FAULT' if line.is_fault else 'note':>14} {line.advice}" if line.advice else ""

@@ -8,13 +8,13 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from grader.classroom.course import Course
+from grader.classroom.course.folder import Course
 from grader.commands.score import RequireIsolation, TimeLimit, with_options
 from grader.commands.shared import LessonName, assignment_name
 from grader.errors import LabError
 from grader.machine import usable_workers
-from grader.scoring.cluster import Cluster
-from grader.scoring.runner import Runner
+from grader.workers.cluster import Cluster
+from grader.workers.runner import Runner
 
 
 def grade(
@@ -52,9 +52,9 @@ def grade(
 def grade_and_tell(
     course: Course, name: str, runner: Runner, jobs: int, pattern: str = "*", force: bool = False
 ) -> bool:
-    from grader.classroom.grading import grade_class, is_one_notebook
-    from grader.classroom.nbgrader_setup import Setup
-    from grader.classroom.own_assignment import grade_own
+    from grader.classroom.course.nbgrader_setup import Setup
+    from grader.classroom.grade.instructor_assignment import grade_with_nbgrader
+    from grader.classroom.grade.whole_class import grade_class, is_one_notebook
 
     setup = Setup.load(course)
     name = assignment_name(setup, name)
@@ -63,7 +63,7 @@ def grade_and_tell(
         raise LabError(f"There is nothing to grade. Each student's work belongs in {place}.")
     lesson = course.library.lessons.get(name)
     if lesson is None or not is_one_notebook(lesson):
-        is_done = grade_own(setup, name, pattern)
+        is_done = grade_with_nbgrader(setup, name, pattern)
         print(f"{name}: " + (f"{len(students)} graded." if is_done else "not all were graded."))
         return is_done
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

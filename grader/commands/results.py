@@ -8,13 +8,13 @@ import typer
 
 from grader.commands.shared import Encoding, assignment_name, open_setup, save
 from grader.errors import LabError
-from grader.scoring.untrusted import plain
+from grader.workers.job_output import plain
 
 if TYPE_CHECKING:
     from nbgrader.api import Gradebook
 
-    from grader.classroom.nbgrader_setup import Setup
-    from grader.classroom.results import Results
+    from grader.classroom.course.nbgrader_setup import Setup
+    from grader.classroom.results.class_results import ClassResults
 
 Lessons = Annotated[
     list[str] | None, typer.Argument(metavar="[LESSON]...", help="Default: all that were graded.")
@@ -42,10 +42,10 @@ def export(
     encoding: Encoding = None,
 ) -> None:
     """Write the final marks, with manual marks and late penalties. Ungraded work stays empty."""
-    from grader.classroom.export import as_csv, feedback_zip
+    from grader.classroom.course.roster import Roster
     from grader.classroom.lms.fill_in import fill_in
     from grader.classroom.lms.sheet import Sheet
-    from grader.classroom.roster import Roster
+    from grader.classroom.results.export import as_csv, feedback_zip
 
     out = out or (into.with_stem(f"{into.stem}-filled") if into else Path("grades.csv"))
     if into and out.resolve() == into.resolve():
@@ -77,8 +77,8 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE")] = Path("report.html"),
 ) -> None:
     """Write one page on how the class did, and which mistakes it made most."""
-    from grader.classroom.report import report_page
-    from grader.classroom.roster import Roster
+    from grader.classroom.course.roster import Roster
+    from grader.classroom.results.report import report_page
 
     setup = open_setup()
     with setup.gradebook() as gradebook:
@@ -90,8 +90,8 @@ def report(
 
 def _results(
     setup: "Setup", gradebook: "Gradebook", lessons: list[str] | None
-) -> dict[str, "Results"]:
-    from grader.classroom.results import read_results
+) -> dict[str, "ClassResults"]:
+    from grader.classroom.results.class_results import read_results
 
     names = {assignment_name(setup, lesson) for lesson in lessons or []}
     chosen = [a for a in gradebook.assignments if (a.name in names if names else a.num_submissions)]
@@ -102,7 +102,7 @@ def _results(
     return {each.name: read_results(setup, gradebook, each) for each in chosen}
 
 
-def _warn(name: str, results: "Results") -> None:
+def _warn(name: str, results: "ClassResults") -> None:
     if results.unmarked:
         print(
             f"{name}: {len(results.unmarked)} students have an answer still to be marked in "

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from grader.checking.library import installed
-from grader.checking.report import as_text
-from grader.classroom.course import SETTINGS, Course
-from grader.scoring.runner import TIME_LIMIT_S, Runner
+from grader.classroom.course.folder import SETTINGS, Course
+from grader.diagnosis.display import as_text
+from grader.lessons.library import installed
 from grader.scoring.score import GRADED, Score
 from grader.scoring.scorer import Scorer
 from grader.scoring.secret import personal_secret
-from grader.scoring.untrusted import plain
+from grader.workers.job_output import plain
+from grader.workers.runner import TIME_LIMIT_S, Runner
 
 Notebooks = Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...", readable=False)]
 TimeLimit = Annotated[

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from grader.checking.lessons import Lesson
-from grader.checking.library import Library, resolve_name
-from grader.classroom.course import Course
+from grader.classroom.course.folder import Course
 from grader.errors import LabError
 from grader.files import write_whole
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library, resolve_name
 
 if TYPE_CHECKING:
-    from grader.classroom.nbgrader_setup import Setup
+    from grader.classroom.course.nbgrader_setup import Setup
 
 LessonName = Annotated[str, typer.Argument(metavar="LESSON", help="Such as 1 or 01_attention.")]
 Encoding = Annotated[str | None, typer.Option(help="If it is not UTF-8: such as cp1252 or gbk.")]
@@ -20,7 +20,7 @@ Encoding = Annotated[str | None, typer.Option(help="If it is not UTF-8: such as 
 
 def open_setup() -> "Setup":
     course = Course.find()  # first, since nbgrader loads slowly
-    from grader.classroom.nbgrader_setup import Setup
+    from grader.classroom.course.nbgrader_setup import Setup
 
     return Setup.load(course)
 

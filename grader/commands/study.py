@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 from grader.checking.earlier_work import BUNDLE, EarlierWork
-from grader.checking.library import installed
 from grader.errors import LabError
+from grader.lessons.library import installed
 from grader.overview import course_map
 from grader.overview.start_page import START_PAGE, write_start_page
-from grader.scoring.runner import Runner
 from grader.student.bundle import saved_answers, write_bundle
 from grader.student.workspace import copy_lessons, nearest_lessons, usual_folder
+from grader.workers.runner import Runner
 
 Lessons = Annotated[Path | None, typer.Argument(help="Your lessons. Default: here, or work.")]
 

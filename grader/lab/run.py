@@ -8,7 +8,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from grader.checking.library import installed
 from grader.errors import LabError
 from grader.lab import tasks
 from grader.lab.checkpoint import MAX_BYTES, set_parameters, trainable
@@ -16,6 +15,7 @@ from grader.lab.curves import History
 from grader.lab.devices import pick_precision
 from grader.lab.presets import Preset, released_forms
 from grader.lab.tensor_files import read_tensors, write_tensors
+from grader.lessons.library import installed
 from grader.threads import fit_threads
 
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")

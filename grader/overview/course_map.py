@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from grader.checking.job import owned_by_someone_new
-from grader.checking.library import installed
-from grader.overview.standing import Standing, standings
-from grader.scoring.runner import Runner
+from grader.lessons.library import installed
+from grader.overview.progress import LessonProgress, progress_by_lesson
+from grader.recording.job import owned_by_someone_new
 from grader.scoring.scorer import Scorer
+from grader.workers.runner import Runner
 
 _PARTS = {"01": "Part I: the 2017 Transformer", "10": "Part II: today's models"}
 
 
 @dataclass(frozen=True, repr=False)
 class CourseMap:
-    lessons: list[Standing]
+    lessons: list[LessonProgress]
 
     def __repr__(self) -> str:
         lines = [f"{s.lesson.name:<20} {_bar(s):<8} {_state(s)}" for s in self.lessons]
@@ -42,19 +42,19 @@ def progress(folder: Path = Path()) -> CourseMap:
     """Run the visible tests on the lessons saved in `folder`."""
     with Runner() as runner:
         scorer = Scorer(installed(), owned_by_someone_new(runner.run), None)
-        return CourseMap(standings(installed(), folder, scorer))
+        return CourseMap(progress_by_lesson(installed(), folder, scorer))
 
 
-def _link(each: Standing) -> str:
+def _link(each: LessonProgress) -> str:
     lesson = each.lesson
     return (
         f"[{lesson.title}]({lesson.name}/{lesson.notebook_name})" if each.is_here else lesson.title
     )
 
 
-def _bar(each: Standing) -> str:
+def _bar(each: LessonProgress) -> str:
     return "".join("●" if name in each.passed else "○" for name in each.lesson.exercises)
 
 
-def _state(each: Standing) -> str:
+def _state(each: LessonProgress) -> str:
     return each.remark or (f"to do: {', '.join(each.left)}" if each.left else "finished")

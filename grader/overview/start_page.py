@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from grader.checking.library import Library
-from grader.checking.notebook import read_notebook
 from grader.errors import LabError
 from grader.files import write_whole
+from grader.lessons.library import Library
 from grader.overview.course_map import CourseMap
-from grader.overview.standing import standings
+from grader.overview.progress import progress_by_lesson
+from grader.reading.notebook import read_notebook
 
 START_PAGE = "start.ipynb"
 
@@ -32,7 +32,7 @@ def write_start_page(library: Library, folder: Path) -> None:
     path = folder / START_PAGE
     if path.exists() and not _is_untouched(path):
         return
-    shown = CourseMap(standings(library, folder, scorer=None))
+    shown = CourseMap(progress_by_lesson(library, folder, scorer=None))
     data = {"text/markdown": shown._repr_markdown_(), "text/plain": repr(shown)}
     output = {"output_type": "display_data", "data": data, "metadata": {}}
     code = {"source": _CODE, "execution_count": None, "outputs": [output]}

@@ -1,1 +1,1 @@
-"""From a notebook file to a score, with the answers run in another process."""
+"""From what a student handed in to its score."""

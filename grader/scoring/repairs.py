@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from grader.checking.lessons import Lesson
-from grader.checking.notebook import Cell
+from grader.lessons.lesson import Lesson
+from grader.reading.notebook import Cell
 
 
 def repairs(cells: Sequence[Cell], original: Sequence[Cell], lesson: Lesson) -> Iterator[str]:

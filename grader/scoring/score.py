@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from grader.checking.lessons import Lesson
-from grader.checking.verdict import Verdict
+from grader.diagnosis.verdict import Verdict
+from grader.lessons.lesson import Lesson
 
 GRADED = "graded"
 

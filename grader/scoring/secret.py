@@ -5,7 +5,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from grader.checking.lessons import Lesson
+from grader.lessons.lesson import Lesson
 
 
 def new_secret() -> str:

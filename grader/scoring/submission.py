@@ -1,167 +1,119 @@
-"""Grade one notebook's exercises in order, so that one mistake costs once."""
+"""Find a lesson's notebook, and its checkpoint, in whatever a student handed in."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from grader.checking.answers import Answer, AnswerReader
-from grader.checking.earlier_work import EarlierWork
-from grader.checking.job import Run
-from grader.checking.keys import Key
-from grader.checking.lessons import CHECKPOINT, CHECKPOINT_FILE, QUIZ, Exercise
-from grader.checking.library import Library, checkpoint_answer
-from grader.checking.notebook import Notebook
-from grader.checking.program import Program
-from grader.checking.quiz import mark_quiz, read_choices
-from grader.checking.recording import Recording
-from grader.checking.verdict import Rung, Verdict, not_started, waiting
 from grader.errors import LabError
-from grader.scoring.hand_in import checkpoint_beside
-from grader.scoring.runner import Aborted
+from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, RECORDINGS, Lesson
+from grader.lessons.library import Library
+from grader.reading.answers import AnswerReader
+from grader.reading.file_lists import Entry, entries, is_zip
+from grader.reading.notebook import Notebook, parse_notebook, read_notebook, require_small
+
+MAX_CANDIDATES = 20
+_NOTEBOOK_ENDINGS = (".ipynb", ".ipynb.json", ".ipynb.txt")  # a browser may add to the name
+# One byte past what lesson 8 accepts, so that its own message names the cause.
+CHECKPOINT_BYTES_READ = 16_000_001
+
+# A notebook takes several times its size to parse, so threads take turns.
+_READING = threading.Lock()
 
 
-class _Unavailable(Exception):
-    """A part that neither the student nor this installation can supply."""
-
-    def __init__(self, verdict: Verdict) -> None:
-        self.verdict = verdict
-
-
+@dataclass(frozen=True)
 class Submission:
-    def __init__(
-        self,
-        notebook: Notebook,
-        library: Library,
-        key: Key,
-        run: Run,
-        checkpoint: bytes | None = None,
-    ) -> None:
-        """Without a `checkpoint`, the one beside the notebook counts."""
-        self.verdicts: dict[str, Verdict] = {}
-        self.notes: list[str] = []
-        self.concerns: list[str] = []
-        self._notebook = notebook
-        self._checkpoint = checkpoint
-        self._reader = AnswerReader(notebook.cells)
-        self._library = library
-        self._lesson = key.lesson
-        self._key = key
-        self._run = run
-        self._earlier_work = EarlierWork(library, notebook.path.resolve().parent, run)
-        self._passing: dict[str, Program] = {}
+    notebook: Notebook
+    lesson: Lesson
+    checkpoint: bytes | None = None
+    notes: list[str] = field(default_factory=list)
 
-    def grade(self, points: Mapping[str, float] | None = None) -> None:
-        """`points` is by test cell. An exercise that it lacks has been removed from the lesson."""
-        for exercise in self._lesson.exercises.values():
-            if points is not None:
-                if exercise.test_cell not in points:
-                    continue
-                exercise = replace(exercise, points=points[exercise.test_cell])
-            try:
-                verdict = self._verdict(exercise)
-            except _Unavailable as unavailable:
-                verdict = unavailable.verdict
-            self.verdicts[exercise.name] = replace(verdict, exercise=exercise)
 
-    def _verdict(self, exercise: Exercise) -> Verdict:
-        name = exercise.name
-        if name == CHECKPOINT:
-            return self._trained_model(exercise)
+def open_submission(path: Path, library: Library, wanted: Lesson | None = None) -> Submission:
+    """`path` is a notebook, a folder or a zip. Raises LabError with the cause."""
+    with _READING:
+        if path.is_dir() or is_zip(path):
+            return _search(path, entries(path), library, wanted)
+        notebook = read_notebook(path)
+        return Submission(notebook, _lesson_of(notebook, library, wanted))
+
+
+def checkpoint_beside(path: Path) -> bytes | None:
+    if path.is_symlink() or not path.is_file():  # a link could lead to the reference
+        return None
+    with path.open("rb") as file:
+        return file.read(CHECKPOINT_BYTES_READ)
+
+
+def _search(path: Path, files: list[Entry], library: Library, wanted: Lesson | None) -> Submission:
+    candidates = [e for e in files if e.name.lower().endswith(_NOTEBOOK_ENDINGS)]
+    if not candidates:
+        others = ", ".join(str(entry.path) for entry in files[:5]) or "nothing"
+        raise LabError(f"There is no .ipynb file. What was handed in: {others}.")
+    if len(candidates) > MAX_CANDIDATES:
+        raise LabError(f"There are more than {MAX_CANDIDATES} notebooks.")
+    best, problems, fitting = None, [], 0
+    for entry in candidates:
         try:
-            answer = self._answer(name)
+            require_small(entry.path, entry.size)
+            notebook = parse_notebook(entry.path, entry.read())
+            lesson = _lesson_of(notebook, library, wanted)
         except LabError as error:
-            return Verdict(exercise, Rung.ERROR, diagnosis=str(error))
-        if not (answer and answer.finished) and (problem := self._reader.syntax_error(name)):
-            return Verdict(exercise, Rung.ERROR, diagnosis=problem)
-        if answer is None:
-            return not_started(exercise, f"the notebook does not define `{name}`.")
-        return self._quiz(exercise, answer) if name == QUIZ else self._code(exercise, answer)
+            problems.append(str(error))
+            continue
+        fitting += 1
+        has_its_name = entry.name == lesson.notebook_name
+        rank = (len(candidates) > 1 and _finished(notebook, lesson), has_its_name, str(entry.path))
+        if best is None or rank > best[0]:
+            best = (rank, notebook, lesson)
+    if best is None:
+        raise LabError(" ".join(problems))
+    _, notebook, lesson = best
+    notes = [f"Left aside: {problem}" for problem in problems]
+    if fitting > 1:
+        notes.append(
+            f"Of {fitting} notebooks, {notebook.path} was graded. The one with the most finished "
+            "answers counts; then one with the lesson's own name; then the last by name."
+        )
+    elif notebook.path != Path(lesson.notebook_name):
+        notes.append(f"The notebook was found as {notebook.path}.")
+    checkpoint = _checkpoint(files, notebook.path) if CHECKPOINT in lesson.exercises else None
+    if checkpoint and checkpoint.path != notebook.path.with_name(CHECKPOINT_FILE):
+        notes.append(f"The checkpoint was found as {checkpoint.path}.")
+    notebook = Notebook(path / notebook.path, notebook.cells, notebook.lesson)
+    return Submission(notebook, lesson, _content(checkpoint), notes)
 
-    def _trained_model(self, exercise: Exercise) -> Verdict:
-        path, content = self._notebook.path.with_name(CHECKPOINT_FILE), self._checkpoint
-        if content is None and (content := checkpoint_beside(path)) is None:
-            return not_started(exercise, f"there is no {CHECKPOINT_FILE} beside the notebook.")
-        return self._test(
-            exercise, Program(CHECKPOINT, checkpoint_answer(path).source, file=content)
+
+def _lesson_of(notebook: Notebook, library: Library, wanted: Lesson | None) -> Lesson:
+    lesson = library.identify(notebook)
+    if wanted and lesson.name != wanted.name:
+        raise LabError(f"{notebook.path} holds {lesson.name}, not {wanted.name}.")
+    return lesson
+
+
+def _finished(notebook: Notebook, lesson: Lesson) -> int:
+    reader = AnswerReader(notebook.cells)
+    return sum(reader.is_finished(name) for name in lesson.exercises)
+
+
+def _checkpoint(files: Sequence[Entry], notebook: Path) -> Entry | None:
+    def fit(entry: Entry) -> tuple[bool, bool, bool, bool]:
+        name = entry.name.lower()
+        is_beside = entry.path.parent == notebook.parent
+        return (
+            name.endswith(".safetensors"),
+            "checkpoint" in name,
+            is_beside,
+            name == CHECKPOINT_FILE,
         )
 
-    def _quiz(self, exercise: Exercise, answer: Answer) -> Verdict:
-        try:
-            choices = read_choices(answer.source)
-        except LabError as error:
-            return Verdict(exercise, Rung.ERROR, diagnosis=str(error))
-        return mark_quiz(self._library, self._lesson, choices)
-
-    def _code(self, exercise: Exercise, answer: Answer) -> Verdict:
-        program = Program(answer.name, answer.source, self._parts(exercise, answer.needs))
-        verdict = self._test(exercise, program)
-        swapped = [n for n in answer.needs if n in self.verdicts and n not in self._passing]
-        if not verdict.passed and answer.finished and (own := self._as_written(exercise)):
-            # An answer may make up for its own faulty part, or rely on its own version of one.
-            attempt = self._test(exercise, own)
-            if _merit(attempt) > _merit(verdict):
-                program, verdict, swapped = own, attempt, []
-        if verdict.passed:
-            self._passing[answer.name] = program
-        self.notes += [f"`{answer.name}` was tested with the reference `{n}`." for n in swapped]
-        return verdict
-
-    def _test(self, exercise: Exercise, program: Program) -> Verdict:
-        self._key.expected(exercise.name)  # first, so that broken tests are not the student's zero
-        job = self._key.job(program, self._parts(exercise, tuple(exercise.test_parts)))
-        try:
-            recording = self._run(job)
-            verdict = self._key.judge(exercise.name, recording)
-            self._note_refusals(exercise, recording)
-            if len(job.suites) == 1:
-                return verdict
-            if verdict.results and all(r.passed or r.hidden for r in verdict.results):
-                return replace(verdict, printed="")
-            # The answer's own words are about to be quoted, and where it has seen the hidden
-            # tests, it could have put them there.
-            hidden = {test: recording[test] for test in recording if test.startswith("hidden::")}
-            return self._key.judge(exercise.name, self._run(job.visible_only()) | hidden)
-        except Aborted as error:
-            self.concerns.append(f"`{exercise.name}`: {error}")
-            return Verdict(exercise, Rung.ERROR, diagnosis=str(error))
-
-    def _note_refusals(self, exercise: Exercise, recording: Recording) -> None:
-        if any("(PermissionError" in trace.reason for trace in recording.values()):
-            self.concerns.append(
-                f"`{exercise.name}` was refused a file, the network or another process."
-            )
-
-    def _answer(self, name: str) -> Answer | None:
-        return self._reader.answer(name, self._library.parts_before(self._lesson, name))
-
-    def _parts(self, exercise: Exercise, names: tuple[str, ...]) -> tuple[Program, ...]:
-        return tuple(self._part(exercise, name) for name in names)
-
-    def _part(self, exercise: Exercise, name: str) -> Program:
-        """A version of an earlier exercise that is known to work."""
-        home = self._library.parts_before(self._lesson, exercise.name)[name]
-        if name in self._passing:
-            return self._passing[name]
-        if self._library.has_solutions(home):
-            return self._library.reference(home, name)
-        if home.name == self._lesson.name:
-            raise _Unavailable(waiting(exercise, name))
-        part = self._earlier_work.part(home, name)
-        if part.program is None:
-            raise _Unavailable(Verdict(exercise, Rung.WAITING, diagnosis=part.origin))
-        return part.program
-
-    def _as_written(self, exercise: Exercise) -> Program | None:
-        """The answer on the notebook's own failed or untested parts, if it uses any."""
-        parts = self._library.parts_before(self._lesson, exercise.name)
-        try:
-            own = {n for n in parts if (found := self._reader.answer(n)) and found.finished}
-            answer = self._reader.answer(exercise.name, parts.keys() - (own - {*self._passing}))
-        except LabError:
-            return None
-        if answer is None or answer == self._answer(exercise.name):
-            return None
-        return Program(answer.name, answer.source, self._parts(exercise, answer.needs))
+    kinds = (".safetensors", ".pt", ".pth")  # a pickle is refused later, and named as one
+    found = [e for e in files if e.name.lower().endswith(kinds) and e.name != RECORDINGS]
+    return max(found, key=fit, default=None)
 
 
-def _merit(verdict: Verdict) -> tuple[float, bool]:
-    return verdict.credit, verdict.rung is not Rung.ERROR
+def _content(checkpoint: Entry | None) -> bytes | None:
+    try:
+        return checkpoint.read(CHECKPOINT_BYTES_READ) if checkpoint else None
+    except LabError:
+        return b""  # damaged, which costs its own points only

@@ -5,10 +5,10 @@ import hashlib
 import textwrap
 from pathlib import Path
 
-from grader.checking.answers import PRELUDE, Answer
 from grader.checking.earlier_work import EarlierWork
-from grader.checking.library import Library
 from grader.errors import LabError
+from grader.lessons.library import Library
+from grader.reading.answers import PRELUDE, Answer
 
 FORMAT = 1
 _HEADER = f"# Attention Lab bundle, format {FORMAT}, checksum "

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from grader.checking.lessons import CHECKPOINT, QUIZ, Exercise, Lesson
 from grader.checking.quiz import mark_quiz
-from grader.checking.verdict import Rung, Verdict, not_started, waiting
+from grader.diagnosis.verdict import Verdict, VerdictKind, not_started, waiting
 from grader.errors import LabError
+from grader.lessons.lesson import CHECKPOINT, QUIZ, Exercise, Lesson
 from grader.student.earlier import Missing, find_earlier
+from grader.student.names_used import names_used
 from grader.student.result import CheckResult, present
 from grader.student.session import Session, current_session
-from grader.student.uses import names_used
 
 Scope = Mapping[str, Any]
 
@@ -25,7 +25,7 @@ def check(answer: Any) -> CheckResult:
         verdict = _verdict(session, _exercise_name(answer, session.lesson, scope), answer, scope)
     except LabError as error:
         unknown = Exercise("check", 0.0, "", {}, [], [])
-        return present(Verdict(unknown, Rung.ERROR, diagnosis=str(error)), None)
+        return present(Verdict(unknown, VerdictKind.ERROR, diagnosis=str(error)), None)
     return present(verdict, session.lesson)
 
 
@@ -73,10 +73,10 @@ def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
     verdict = session.test(name, answer, test_parts, parts)
     if verdict.passed:
         session.passed.append((answer, *parts.values()))
-    elif verdict.rung is not Rung.NOT_STARTED:
+    elif verdict.kind is not VerdictKind.NOT_STARTED:
         for part, value in (parts | test_parts).items():
             if isinstance(value, Missing):
-                return Verdict(exercise, Rung.WAITING, diagnosis=value.reason)
+                return Verdict(exercise, VerdictKind.WAITING, diagnosis=value.reason)
             if part in session.lesson.exercises and not _passes(session, part, value, scope):
                 return waiting(exercise, part)
     return verdict

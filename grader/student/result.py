@@ -4,11 +4,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from grader.checking.lessons import Lesson
-from grader.checking.notebook import read_notebook
-from grader.checking.report import as_html, as_text
-from grader.checking.verdict import Verdict
+from grader.diagnosis.display import as_html, as_text
+from grader.diagnosis.verdict import Verdict
 from grader.host import in_kernel, validating
+from grader.lessons.lesson import Lesson
+from grader.reading.notebook import read_notebook
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from grader import content
 from grader.checking.earlier_work import BUNDLE
-from grader.checking.lessons import Lesson
-from grader.checking.library import installed
-from grader.checking.notebook import read_notebook
 from grader.errors import LabError
 from grader.host import google_drive, on_colab
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import installed
+from grader.reading.notebook import read_notebook
 
 MAX_OPENED = 50  # of the notebooks whose names say nothing; each is a download from Drive
 _COLABS_FOLDER = "Colab Notebooks"  # where it saves, in every language

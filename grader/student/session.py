@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from grader.checking.earlier_work import EarlierWork
-from grader.checking.job import run_here
 from grader.checking.keys import ShippedKey
-from grader.checking.lessons import MANIFEST, Lesson
-from grader.checking.library import installed
-from grader.checking.verdict import Verdict
+from grader.diagnosis.verdict import Verdict
 from grader.errors import LabError
 from grader.host import in_kernel
+from grader.lessons.lesson import MANIFEST, Lesson
+from grader.lessons.library import installed
+from grader.recording.job import run_here
 from grader.student.saved_elsewhere import saved_elsewhere
 from grader.threads import fit_threads
 
@@ -35,7 +35,7 @@ class Session:
     def test(
         self, name: str, answer: Any, test_parts: Mapping[str, Any], parts: Collection[str]
     ) -> Verdict:
-        from grader.checking.record import record  # needs torch; see `run_here`
+        from grader.recording.suites import record  # needs torch; see `run_here`
 
         exercise, key = self.lesson.exercises[name], self.key
         recording = record(exercise, lambda: answer, key.suites, key.seed, test_parts, parts)

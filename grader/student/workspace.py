@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from grader import content
-from grader.checking.lessons import Lesson
-from grader.checking.library import Library
 from grader.errors import LabError
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library
 
 
 def usual_folder() -> Path:

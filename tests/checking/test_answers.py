@@ -1,9 +1,9 @@
 import pytest
 
-from grader.checking.answers import AnswerReader
-from grader.checking.notebook import Cell
-from grader.checking.program import Program
 from grader.errors import LabError
+from grader.reading.answers import AnswerReader
+from grader.reading.notebook import Cell
+from grader.reading.program import Program
 
 STUB = "def f():\n    '''Contract.'''\n    # YOUR CODE HERE\n    raise NotImplementedError()"
 

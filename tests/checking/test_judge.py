@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from grader.checking.fingerprints import take_fingerprint
-from grader.checking.judge import judge
-from grader.checking.lessons import Exercise
-from grader.checking.recording import Stop, Trace, Value, pack, unpack
-from grader.checking.report import as_html, as_text
-from grader.checking.verdict import Rung
+from grader.diagnosis.display import as_html, as_text
+from grader.diagnosis.fingerprints import take_fingerprint
+from grader.diagnosis.judge import judge
+from grader.diagnosis.verdict import VerdictKind
+from grader.lessons.lesson import Exercise
+from grader.recording.recording import RecordedTest, Stop, Value, pack, unpack
 
 EXERCISE = Exercise("f", 2.0, "3. The section", {}, [], [])
 NOISE = np.random.RandomState(0).standard_normal((2, 3, 5, 5))
@@ -21,7 +21,7 @@ def softmax(x, axis=-1):
 
 def trace(array, name="output", **fields):
     values = {name: Value(str(array.dtype), list(array.shape), array, 1e-4)}
-    return Trace("Title.", drawn=True, sizes={"batch": 3, "d_k": 5}, values=values, **fields)
+    return RecordedTest("Title.", drawn=True, sizes={"batch": 3, "d_k": 5}, values=values, **fields)
 
 
 def verdict(got, expected=RIGHT, mistakes=()):
@@ -56,7 +56,7 @@ def verdict(got, expected=RIGHT, mistakes=()):
 )
 def test_a_property_explains_it(got, expected, words):
     result = verdict(got, expected)
-    assert result.rung is Rung.PROPERTY
+    assert result.kind is VerdictKind.PROPERTY
     assert words in result.diagnosis
 
 
@@ -64,7 +64,7 @@ def test_unrelated_numbers_get_an_example_and_no_name():
     random = np.random.RandomState(1)
     for _ in range(50):
         result = verdict(random.standard_normal(RIGHT.shape), mistakes=[("Named.", NOISE[1])])
-        assert result.rung is Rung.EXAMPLE
+        assert result.kind is VerdictKind.EXAMPLE
         assert "At [0, 0, 0] it is" in result.diagnosis
 
 
@@ -90,21 +90,23 @@ def test_any_result_can_be_judged_and_shown():
 def test_a_known_mistake_is_named_through_rounding_but_not_a_neighbour():
     mistakes = [("Named.", NOISE[1])]
     assert verdict(NOISE[1] * (1 + 1e-6), mistakes=mistakes).diagnosis == "Named."
-    assert verdict(NOISE[1] * 1.1, mistakes=mistakes).rung is Rung.EXAMPLE
+    assert verdict(NOISE[1] * 1.1, mistakes=mistakes).kind is VerdictKind.EXAMPLE
 
 
 def test_nan_a_shape_alone_or_two_possible_names_are_no_match():
     for got in (RIGHT * np.nan, RIGHT[None]):
-        assert verdict(got, mistakes=[("Named.", got)]).rung is Rung.PROPERTY
-    assert verdict(NOISE[1], mistakes=[("A.", NOISE[1]), ("B.", NOISE[1])]).rung is Rung.EXAMPLE
+        assert verdict(got, mistakes=[("Named.", got)]).kind is VerdictKind.PROPERTY
+    assert (
+        verdict(NOISE[1], mistakes=[("A.", NOISE[1]), ("B.", NOISE[1])]).kind is VerdictKind.EXAMPLE
+    )
 
 
 def test_a_match_in_a_later_test_does_not_explain_an_earlier_error():
     expected = {"first": trace(RIGHT), "second": trace(RIGHT)}
     mistaken = {"first": trace(NOISE[1]), "second": trace(NOISE[1])}
     known = [take_fingerprint("Named.", mistaken, expected)]
-    got = mistaken | {"first": Trace("", stop=Stop.ERROR, reason="It raised.")}
-    assert judge(EXERCISE, got, expected, lambda: known).rung is Rung.ERROR
+    got = mistaken | {"first": RecordedTest("", stop=Stop.ERROR, reason="It raised.")}
+    assert judge(EXERCISE, got, expected, lambda: known).kind is VerdictKind.ERROR
 
 
 def test_a_test_that_recorded_nothing_fails():

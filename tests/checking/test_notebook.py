@@ -3,8 +3,8 @@ import json
 import pytest
 
 from grader.checking import notebook
-from grader.checking.notebook import read_notebook
 from grader.errors import LabError
+from grader.reading.notebook import read_notebook
 from notebook_edits import Draft
 
 

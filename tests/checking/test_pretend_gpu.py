@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from grader.checking.pretend_gpu import device_fault
+from grader.recording.pretend_gpu import device_fault
 
 WORKS = [
     lambda x: x + torch.ones(3, device=x.device),

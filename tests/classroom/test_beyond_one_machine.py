@@ -14,7 +14,7 @@ from sqlalchemy import create_engine, make_url, text
 
 from courses import Classroom, wait_for
 from grader.errors import GraderFault, LabError
-from grader.scoring.cluster import Cluster
+from grader.workers.cluster import Cluster
 from notebook_edits import Draft, solved
 
 POSTGRES = "ATTNLAB_TEST_POSTGRES"

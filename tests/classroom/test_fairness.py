@@ -266,7 +266,7 @@ def test_cheating_earns_nothing(room, case):
 
 def test_a_link_to_the_solutions_is_not_followed(room):
     (room.hand_in("linker", {}) / NAME).symlink_to(room.root / "source" / room.name / NAME)
-    assert "no .ipynb file" in room.grade("linker").entries[0].status
+    assert "no .ipynb file" in room.grade("linker").rows[0].status
 
 
 def test_a_bad_checkpoint_loses_only_its_own_points(library, tmp_path):

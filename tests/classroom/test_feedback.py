@@ -1,7 +1,7 @@
 import re
 
-from grader.checking.program import Program
-from grader.scoring.secret_key import SecretKey
+from grader.reading.program import Program
+from grader.scoring.grading_key import GradingKey
 from notebook_edits import solved
 
 # It can find the hidden tests in its process, and tries to have them quoted back.
@@ -39,7 +39,7 @@ def test_a_hidden_tests_exception_is_not_shown(room):
 
 
 def test_an_answer_cannot_smuggle_the_hidden_tests_out(library, room):
-    key = SecretKey(library, library.lesson("1"), "a secret", room.runner.run)
+    key = GradingKey(library, library.lesson("1"), "a secret", room.runner.run)
     beside_them = room.runner.run(key.job(Program("softmax", SPY), ()))
     assert "test_" in next(iter(beside_them.values())).printed
     room.grade_one("spy", solved().write("softmax", SPY))

@@ -12,7 +12,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from nbgrader.api import Gradebook
 
-from grader.classroom.course import Course, init_course
+from grader.classroom.course.folder import Course, init_course
 from grader.errors import LabError
 from notebook_edits import Draft, marks, solved
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from courses import Classroom, snapshot, wait_for
-from grader.classroom.course import Course
+from grader.classroom.course.folder import Course
 from grader.errors import GraderFault, LabError
 from notebook_edits import Draft, solved
 
@@ -99,18 +99,18 @@ def test_regrading_runs_only_what_changed_and_keeps_manual_work(new_room):
             gradebook.find_comment("why_scale", name, name, student).manual_comment = "Nearly."
     room.hand_in("ada", solved().write("why_scale", "Second thoughts."))
     summary = room.grade()
-    assert {e.student: e.is_unchanged for e in summary.entries} == {"ada": False, "bob": True}
+    assert {e.student: e.is_unchanged for e in summary.rows} == {"ada": False, "bob": True}
     assert "Changed scores:\n  ada: 9 -> 12\n" in "\n".join(summary.lines())
     written = {student: marks["why_scale"] for student, marks in room.marks().items()}
     assert written == {"ada": (None, 1.5, True), "bob": (None, 1.5, False)}
 
     with (room.root / "solutions" / name / "test_hidden.py").open("a") as suite:
         suite.write("\ndef test_new(softmax, sample, expect):\n    expect(y=softmax(sample(3)))\n")
-    assert not any(entry.is_unchanged for entry in room.grade().entries)
+    assert not any(entry.is_unchanged for entry in room.grade().rows)
     assert room.marks()["bob"]["why_scale"] == (None, 1.5, False)
     assert "Nearly." in room.feedback("bob")
-    assert all(entry.is_unchanged for entry in room.grade().entries)
-    assert not any(entry.is_unchanged for entry in room.grade(force=True).entries)
+    assert all(entry.is_unchanged for entry in room.grade().rows)
+    assert not any(entry.is_unchanged for entry in room.grade(force=True).rows)
 
     entry = room.grade_one("bob", {"bob.pdf": b"%PDF"})
     assert "earlier grading" in entry.concerns[0]

@@ -9,7 +9,7 @@ import pytest
 from nbconvert.exporters import HTMLExporter
 from nbgrader.server_extensions.formgrader import handlers
 
-from grader.classroom.inert import inert_markdown
+from grader.classroom.marking.escaping import as_harmless_markdown
 from notebook_edits import solved
 
 ATTACK = "<img src=x onerror=attack()>"
@@ -73,14 +73,14 @@ def test_in_pages(room):
     "source", ["If $d_k < 4$, **less** so.", "![sketch.png](attachment:1f.png)", "`x[0]`"]
 )
 def test_ordinary_markdown_is_left_alone(source):
-    assert inert_markdown(source) == source
+    assert as_harmless_markdown(source) == source
 
 
 def test_in_spreadsheets(new_room):
     students = ["=1+1", "+1", "-1", "@sum", "Doe, Jane", "王小明", "a [b]"]
     for student in students:
         new_room.hand_in(student, solved())
-    assert [entry.after for entry in new_room.grade().entries] == [12] * len(students)
+    assert [entry.after for entry in new_room.grade().rows] == [12] * len(students)
     subprocess.run(["nbgrader", "export"], cwd=new_room.root, check=True)
     with Path(new_room.root, "grades.csv").open(encoding="utf-8") as sheet:
         scores = {row["student_id"]: row["score"] for row in csv.DictReader(sheet)}

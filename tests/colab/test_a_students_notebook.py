@@ -9,8 +9,8 @@ import nbformat
 import pytest
 
 from colab_machine import Colab, outputs, points, printed
-from grader.checking.notebook import read_notebook
 from grader.errors import LabError
+from grader.reading.notebook import read_notebook
 from grader.scoring.scorer import Scorer
 from notebook_edits import Draft
 

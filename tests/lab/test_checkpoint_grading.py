@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from grader.checking.keys import RecordedKey
-from grader.checking.lessons import CHECKPOINT, CHECKPOINT_FILE
-from grader.checking.library import checkpoint_answer
-from grader.checking.program import Program
-from grader.checking.record import run_job
 from grader.lab import tasks
 from grader.lab.checkpoint import load_checkpoint, save_checkpoint
 from grader.lab.presets import load_preset
 from grader.lab.run import Run
+from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE
+from grader.lessons.library import checkpoint_answer
+from grader.reading.program import Program
+from grader.recording.suites import run_job
 
 
 @pytest.fixture(scope="module")

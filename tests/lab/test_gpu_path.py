@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from grader.checking.pretend_gpu import device_fault
 from grader.lab import devices, speed, tasks
 from grader.lab.checkpoint import trainable
 from grader.lab.memory_meter import MemoryMeter
 from grader.lab.presets import load_preset
 from grader.lab.run import Run
+from grader.recording.pretend_gpu import device_fault
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16, torch.float16], ids=str)

@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch import nn
 
-from grader.checking.lessons import CHECKPOINT_FILE
 from grader.lab import inspection, tasks
 from grader.lab.checkpoint import load_checkpoint
 from grader.lab.presets import load_preset
+from grader.lessons.lesson import CHECKPOINT_FILE
 
 
 @pytest.mark.parametrize("name", ["cpu", "gpu"])

@@ -1,7 +1,7 @@
 import pytest
 
 from grader import content
-from grader.checking.library import lesson_names
+from grader.lessons.library import lesson_names
 
 
 @pytest.fixture(params=lesson_names(content.ROOT))

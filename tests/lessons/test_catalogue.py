@@ -4,11 +4,11 @@ import pytest
 
 from grader.authoring.audit import audit
 from grader.checking.catalogue import load_catalogue
-from grader.checking.compare import equal
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
-from grader.checking.lessons import QUIZ
-from grader.checking.program import Program
-from grader.checking.record import run_job
+from grader.diagnosis.compare import equal
+from grader.lessons.lesson import QUIZ
+from grader.reading.program import Program
+from grader.recording.suites import run_job
 
 
 @pytest.mark.parametrize(("seed", "hidden"), [(PUBLIC_SEED, False), (20170612, True)])

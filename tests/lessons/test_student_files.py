@@ -3,9 +3,9 @@
 from grader import content
 from grader.authoring.build import stale_files
 from grader.authoring.leaks import find_leaks
-from grader.checking.lessons import QUIZ, RECORDINGS
-from grader.checking.notebook import read_notebook
 from grader.checking.quiz import read_choices
+from grader.lessons.lesson import QUIZ, RECORDINGS
+from grader.reading.notebook import read_notebook
 
 
 def test_generated_files_are_current(lesson):

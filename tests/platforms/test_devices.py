@@ -9,13 +9,13 @@ from torch.overrides import TorchFunctionMode
 
 from grader.checking.catalogue import load_catalogue
 from grader.checking.keys import ShippedKey
-from grader.checking.record import run_job
 from grader.errors import LabError
 from grader.lab import devices, speed, training
 from grader.lab.checkpoint import load_checkpoint
 from grader.lab.float64_on_mps import Float32Instead
 from grader.lab.presets import load_preset
 from grader.lab.run import Parts, Run
+from grader.recording.suites import run_job
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device\nFor debugging…"
 

@@ -10,11 +10,11 @@ import pytest
 
 from courses import Classroom, wait_for
 from grader.checking.keys import RecordedKey, ShippedKey
-from grader.checking.program import Program
-from grader.scoring.desk import Desk
-from grader.scoring.parcel import Script, Start
-from grader.scoring.runner import Aborted, Runner
+from grader.reading.program import Program
 from grader.scoring.scorer import Scorer
+from grader.workers.packed_job import Script, StartMethod
+from grader.workers.runner import Aborted, Runner
+from grader.workers.worker_folder import WorkerFolder
 from notebook_edits import Draft, solved
 
 # Each is a `sitecustomize`, which every Python that starts runs first.
@@ -75,7 +75,7 @@ def is_gone(pid):
 
 def test_a_job_is_a_fork_where_that_is_safe(runner):
     runner.probe()
-    assert runner.pool.start is Start.FORK
+    assert runner.pool.start is StartMethod.FORK
 
 
 def test_the_marks_and_the_words_are_a_forks(library, runner, spawning, tmp_path):
@@ -84,7 +84,7 @@ def test_the_marks_and_the_words_are_a_forks(library, runner, spawning, tmp_path
     draft.replace("softmax", "return exp /", "torch.set_default_dtype(torch.half); return exp /")
     path = draft.replace("attention", "@ v", "@ k").save(tmp_path)
     forked, spawned = (Scorer(library, r.run, "s").score(path) for r in (runner, spawning))
-    assert spawning.pool.start is Start.SPAWN
+    assert spawning.pool.start is StartMethod.SPAWN
     assert spawned.as_dict() == forked.as_dict()
     assert spawned.verdicts["SelfAttention"].passed
     assert "you average the keys" in spawned.verdicts["attention"].diagnosis
@@ -145,7 +145,7 @@ def test_a_class_is_graded_with_nothing_shared(spawning, tmp_path):
     for student in ("ada", "bo"):
         body = f"{mark.format(student)}; return exp /"
         room.hand_in(student, solved().replace("softmax", "return exp /", body))
-    assert [entry.after for entry in room.grade().entries] == [12, 12]
+    assert [entry.after for entry in room.grade().rows] == [12, 12]
 
 
 def test_a_killed_command_leaves_no_process(tmp_path):
@@ -163,8 +163,10 @@ def test_a_killed_command_leaves_no_process(tmp_path):
 
 def test_a_worker_whose_scratch_folder_cannot_be_emptied_is_not_used_again(monkeypatch):
     """Windows won't remove a file that is open, and the next student would find it."""
-    desks = []
-    monkeypatch.setattr(Desk, "clear", lambda desk: desks.append(desk.folder))
+    folders = []
+    monkeypatch.setattr(
+        WorkerFolder, "clear", lambda worker_folder: folders.append(worker_folder.path)
+    )
     with Runner() as runner:
         runner.probe()
-        assert not desks[0].exists()
+        assert not folders[0].exists()

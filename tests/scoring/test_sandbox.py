@@ -13,19 +13,19 @@ import pytest
 
 from grader import content
 from grader.checking.keys import ShippedKey
-from grader.checking.program import Program
 from grader.errors import GraderFault
-from grader.scoring.runner import Aborted, Runner
-from grader.scoring.sandbox.readable import readable
+from grader.reading.program import Program
+from grader.workers.runner import Aborted, Runner
+from grader.workers.sandbox.readable import readable
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
 # As on a kernel that has neither.
 WITHOUT_A_SANDBOX = """
-from grader.scoring.sandbox import landlock, seccomp
+from grader.workers.sandbox import landlock, seccomp
 def refuse(*_): raise OSError
 landlock.restrict = seccomp.restrict = refuse
-from grader.scoring.worker import serve
+from grader.workers.worker import serve
 serve()
 """
 
@@ -60,7 +60,7 @@ def attempt(library, runner):
         "os.symlink(FILE, 'mine')",
         "os.chmod(FILE, 0)",
         "os.utime(FILE, (0, 0))",
-        "open('../parcel', 'rb')",
+        "open('../job', 'rb')",
         "open(os.path.dirname(torch.__file__) + '/planted.txt', 'w')",
         "open(f'/proc/{GRADER}/environ')",
         "open(f'/proc/{os.getppid()}/mem', 'rb')",
@@ -218,7 +218,7 @@ def test_solutions_inside_python_stay_unreadable(tmp_path, monkeypatch):
 def test_without_a_sandbox_it_says_so_or_refuses(attempt, runner, tmp_path, monkeypatch):
     attempt("")
     assert runner.warning == ""
-    monkeypatch.setattr("grader.scoring.runner.WORKER", ["-c", WITHOUT_A_SANDBOX])
+    monkeypatch.setattr("grader.workers.runner.WORKER", ["-c", WITHOUT_A_SANDBOX])
     code = f"open({str(tmp_path / 'ran')!r}, 'w')"
     with Runner(require_isolation=True) as strict, pytest.raises(GraderFault, match="is required"):
         attempt(code, strict)

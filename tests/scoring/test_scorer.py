@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from grader.checking.keys import ShippedKey
-from grader.checking.library import Library
-from grader.checking.program import Program
-from grader.scoring.runner import Aborted, Runner
+from grader.lessons.library import Library
+from grader.reading.program import Program
 from grader.scoring.scorer import Scorer
+from grader.workers.runner import Aborted, Runner
 from notebook_edits import Draft
 
 FULL = {"softmax": 2, "attention_scores": 2, "attention": 3, "SelfAttention": 3, "quiz": 2}
@@ -88,8 +88,8 @@ def test_an_endless_loop_is_stopped(library):
 
 def test_the_worker_needs_no_fork(library, monkeypatch):
     """tests/platforms has the rest."""
-    script = "import os, torch; del os.fork; from grader.scoring.worker import serve; serve()"
-    monkeypatch.setattr("grader.scoring.runner.WORKER", ["-c", script])
+    script = "import os, torch; del os.fork; from grader.workers.worker import serve; serve()"
+    monkeypatch.setattr("grader.workers.runner.WORKER", ["-c", script])
     key = ShippedKey(library.lesson("1"))
     with Runner() as runner:
         recording = runner.run(key.job(library.reference(key.lesson, "softmax"), ()))

@@ -3,8 +3,8 @@ from itertools import count
 
 import pytest
 
-from grader.checking.answers import PRELUDE
-from grader.checking.library import Library
+from grader.lessons.library import Library
+from grader.reading.answers import PRELUDE
 from grader.student import session
 from grader.student.workspace import copy_lessons
 

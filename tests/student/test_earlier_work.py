@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from grader.checking.earlier_work import BUNDLE, EarlierWork
-from grader.checking.record import run_job
 from grader.errors import LabError
+from grader.recording.suites import run_job
 from grader.student.bundle import saved_answers, write_bundle
 from grader.student.workspace import copy_lessons
 from notebook_edits import Draft

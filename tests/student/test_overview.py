@@ -3,7 +3,7 @@ import json
 import nbformat
 
 from grader.overview.course_map import CourseMap
-from grader.overview.standing import standings
+from grader.overview.progress import progress_by_lesson
 from grader.overview.start_page import write_start_page
 from grader.scoring.scorer import Scorer
 from grader.student.workspace import copy_lessons
@@ -26,7 +26,9 @@ def test_progress_and_the_start_page(library, runner, tmp_path):
     write_start_page(library, tmp_path)
     assert "<br>started" in shown(tmp_path)
 
-    lines = repr(CourseMap(standings(library, tmp_path, Scorer(library, runner.run, None))))
+    lines = repr(
+        CourseMap(progress_by_lesson(library, tmp_path, Scorer(library, runner.run, None)))
+    )
     first, second, third, fourth, *_, last = lines.splitlines()
     assert first.split() == ["01_attention", "●●●●●", "finished"]
     assert second.endswith("●○●●     to do: merge_heads")

@@ -2,11 +2,11 @@ import pytest
 from typer.testing import CliRunner
 
 from courses import Classroom
-from grader.classroom.course import Course
+from grader.classroom.course.folder import Course
 from grader.cli import app
 
 
-class Desk(Classroom):
+class Instructor(Classroom):
     """An instructor at the command line, inside their course."""
 
     def attnlab(self, *arguments):
@@ -33,8 +33,8 @@ class Desk(Classroom):
 
 
 @pytest.fixture
-def desk(runner, tmp_path, monkeypatch):
-    room = Desk(tmp_path / "course", runner)
+def instructor(runner, tmp_path, monkeypatch):
+    room = Instructor(tmp_path / "course", runner)
     room.set(timezone="Asia/Shanghai")
     monkeypatch.chdir(room.root)
     # The commands share the session's worker, in place of loading torch again.

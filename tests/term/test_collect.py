@@ -8,16 +8,20 @@ from grader.errors import LabError
 from lms_files import BLACKBOARD, CANVAS, MOODLE, PLAIN, zipped
 
 
-def collect(desk, files, *options):
-    return desk.attnlab("collect", 1, desk.write("download.zip", zipped(files)), *options)
+def collect(instructor, files, *options):
+    return instructor.attnlab(
+        "collect", 1, instructor.write("download.zip", zipped(files)), *options
+    )
 
 
-def time_of(desk, student):
-    return (desk.root / "submitted" / student / desk.name / "timestamp.txt").read_text()[:16]
+def time_of(instructor, student):
+    return (
+        instructor.root / "submitted" / student / instructor.name / "timestamp.txt"
+    ).read_text()[:16]
 
 
-def test_canvas(desk):
-    desk.enrol(CANVAS)
+def test_canvas(instructor):
+    instructor.enrol(CANVAS)
     names = [
         "lovelaceada_101_555_01_attention-1.ipynb",
         "lovelaceada_101_556_checkpoint.safetensors",
@@ -26,8 +30,8 @@ def test_canvas(desk):
         "emmy_404_559_x.ipynb",
         "__MACOSX/._x",
     ]
-    said = collect(desk, dict.fromkeys(names, "1"))
-    assert desk.submitted() == {
+    said = collect(instructor, dict.fromkeys(names, "1"))
+    assert instructor.submitted() == {
         "ada": ["01_attention-1.ipynb", "checkpoint.safetensors", "timestamp (again).txt"],
         "xm_wang": ["1_2_x.ipynb"],
     }
@@ -36,27 +40,27 @@ def test_canvas(desk):
     assert "Nothing yet from 1: emmy" in said
 
 
-def test_moodle(desk):
+def test_moodle(instructor):
     twin = '"Participant 9","Ada Lovelace",other@example.org,Submitted,,100.00,Yes,-,\n'
-    desk.enrol(MOODLE + twin)
+    instructor.enrol(MOODLE + twin)
     names = [
         "Ada Lovelace_7_assignsubmission_file_/a.ipynb",
         "Ada Lovelace_9_assignsubmission_file/b.ipynb",
         "王小明_5008_assignsubmission_file_c.ipynb",  # another assignment's number
         "Ada Lovelace_5007_assignsubmission_file_/d.ipynb",
     ]
-    said = collect(desk, dict.fromkeys(names, "1"), "--times", "roster.csv")
-    assert desk.submitted() == {
+    said = collect(instructor, dict.fromkeys(names, "1"), "--times", "roster.csv")
+    assert instructor.submitted() == {
         "ada@example.org": ["a.ipynb", "timestamp.txt"],
         "other@example.org": ["b.ipynb"],
         "wang@example.org": ["c.ipynb"],
     }
     assert "d.ipynb: it could be from ada@example.org or other@example.org" in said
-    assert time_of(desk, "ada@example.org") == "2027-03-02 01:05"
+    assert time_of(instructor, "ada@example.org") == "2027-03-02 01:05"
 
 
-def test_blackboard_and_earlier_attempts(desk):
-    desk.enrol(BLACKBOARD + '"Wang"\t"Li"\t"wang"\t"0074"\t""\n')
+def test_blackboard_and_earlier_attempts(instructor):
+    instructor.enrol(BLACKBOARD + '"Wang"\t"Li"\t"wang"\t"0074"\t""\n')
     first = {"Lab_1_xm_wang_attempt_2027-03-01-10-00-30_a.ipynb": "first"}
     second = {
         "Lab_1_xm_wang_attempt_2027-03-02-07-59-30_a.ipynb": "second",
@@ -64,18 +68,21 @@ def test_blackboard_and_earlier_attempts(desk):
         "Lab_1_ada_attempt_2027-03-02-07-59-30.txt": "only a receipt",
         "Lab_1_mei_wang_attempt_2027-03-02-07-59-30_a.ipynb": "not Li Wang's",
     }
-    assert "it came with no file" in collect(desk, second | first)
-    assert desk.submitted() == {"xm_wang": ["a.ipynb", "timestamp.txt"]}
-    assert time_of(desk, "xm_wang") == "2027-03-01 23:59"
-    before = snapshot(desk.root / "submitted"), snapshot(desk.root / "attempts")
-    assert before[1][f"xm_wang/{desk.name}/1/a.ipynb"] == b"first"
-    assert "1 unchanged" in collect(desk, first | second)
-    assert "not used: xm_wang" in collect(desk, first)
-    assert (snapshot(desk.root / "submitted"), snapshot(desk.root / "attempts")) == before
+    assert "it came with no file" in collect(instructor, second | first)
+    assert instructor.submitted() == {"xm_wang": ["a.ipynb", "timestamp.txt"]}
+    assert time_of(instructor, "xm_wang") == "2027-03-01 23:59"
+    before = snapshot(instructor.root / "submitted"), snapshot(instructor.root / "attempts")
+    assert before[1][f"xm_wang/{instructor.name}/1/a.ipynb"] == b"first"
+    assert "1 unchanged" in collect(instructor, first | second)
+    assert "not used: xm_wang" in collect(instructor, first)
+    assert (
+        snapshot(instructor.root / "submitted"),
+        snapshot(instructor.root / "attempts"),
+    ) == before
 
 
-def test_a_plain_folder(desk, tmp_path):
-    desk.enrol(PLAIN + "01,Zero One,\nbob,Bob Ross,\n")
+def test_a_plain_folder(instructor, tmp_path):
+    instructor.enrol(PLAIN + "01,Zero One,\nbob,Bob Ross,\n")
     names = [
         "week 1/ADA/01_attention/x.ipynb",
         "week 1/01_attention_王小明 (1).ipynb",
@@ -86,21 +93,21 @@ def test_a_plain_folder(desk, tmp_path):
     for name in names:
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_text("1")
-    (tmp_path / "in" / "ada.ipynb").symlink_to(desk.root / "attention_lab.json")
-    said = desk.attnlab("collect", 1, tmp_path / "in")
-    assert desk.submitted() == {
+    (tmp_path / "in" / "ada.ipynb").symlink_to(instructor.root / "attention_lab.json")
+    said = instructor.attnlab("collect", 1, tmp_path / "in")
+    assert instructor.submitted() == {
         "ada": ["x.ipynb"],
         "xm_wang": ["01_attention_王小明 (1).ipynb"],
         "bob": ["Ross, Bob - checkpoint.safetensors"],
     }
     for cause in ("could be from ada or bob", "mentions nobody", "it is a link"):
         assert cause in said
-    assert "1 replaced an earlier attempt" in collect(desk, {"ada.zip": "2"})
-    assert (desk.root / "attempts" / "ada" / desk.name / "1" / "x.ipynb").is_file()
+    assert "1 replaced an earlier attempt" in collect(instructor, {"ada.zip": "2"})
+    assert (instructor.root / "attempts" / "ada" / instructor.name / "1" / "x.ipynb").is_file()
 
 
-def test_an_archive_cannot_write_outside(desk, tmp_path):
-    desk.enrol(CANVAS)
+def test_an_archive_cannot_write_outside(instructor, tmp_path):
+    instructor.enrol(CANVAS)
     link = zipfile.ZipInfo("ada/link")
     link.external_attr = 0o120777 << 16
     names = [
@@ -110,34 +117,38 @@ def test_an_archive_cannot_write_outside(desk, tmp_path):
         "x_101_1_..",
         link,
     ]
-    assert "Could not place 5" in collect(desk, dict.fromkeys(names, ".."))
-    assert (desk.submitted(), list(tmp_path.rglob("escaped"))) == ({}, [])
+    assert "Could not place 5" in collect(instructor, dict.fromkeys(names, ".."))
+    assert (instructor.submitted(), list(tmp_path.rglob("escaped"))) == ({}, [])
 
 
-def test_past_the_limits_nothing_is_collected(desk, monkeypatch):
-    desk.enrol(PLAIN)
+def test_past_the_limits_nothing_is_collected(instructor, monkeypatch):
+    instructor.enrol(PLAIN)
     with pytest.raises(LabError, match="more than 20,000 files"):
-        collect(desk, {f"ada/{number}": "" for number in range(20_001)})
+        collect(instructor, {f"ada/{number}": "" for number in range(20_001)})
     monkeypatch.setattr("grader.classroom.lms.download.MAX_TOTAL_GB", 1e-6)
     with pytest.raises(LabError, match="nothing was collected"):
-        collect(desk, {"ada/x.ipynb": bytes(10_000)})
-    assert desk.submitted() == {}
+        collect(instructor, {"ada/x.ipynb": bytes(10_000)})
+    assert instructor.submitted() == {}
 
 
-def test_the_exchange(desk):
-    desk.attnlab("release", 1)
-    student = desk.root / "student"
-    subprocess.run(["nbgrader", "fetch_assignment", desk.name], cwd=student, check=True)
+def test_the_exchange(instructor):
+    instructor.attnlab("release", 1)
+    student = instructor.root / "student"
+    subprocess.run(["nbgrader", "fetch_assignment", instructor.name], cwd=student, check=True)
     for outcome in ("1 new", "1 replaced"):
-        (student / desk.name / "notes.txt").write_text(outcome)
-        subprocess.run(["nbgrader", "submit", desk.name], cwd=student, check=True)
-        assert outcome in desk.attnlab("collect", 1)
-    assert "1 unchanged" in desk.attnlab("collect", 1)
-    assert [path.read_text() for path in desk.root.glob("attempts/*/*/1/notes.txt")] == ["1 new"]
-    assert "1 graded" in desk.attnlab("grade", 1, "--jobs", 1)
+        (student / instructor.name / "notes.txt").write_text(outcome)
+        subprocess.run(["nbgrader", "submit", instructor.name], cwd=student, check=True)
+        assert outcome in instructor.attnlab("collect", 1)
+    assert "1 unchanged" in instructor.attnlab("collect", 1)
+    assert [path.read_text() for path in instructor.root.glob("attempts/*/*/1/notes.txt")] == [
+        "1 new"
+    ]
+    assert "1 graded" in instructor.attnlab("grade", 1, "--jobs", 1)
 
-    (inbound,) = desk.root.glob("exchange/*/inbound")
-    (planted := inbound / f"mallory+{desk.name}+2027-03-01 10:00:00.000000 UTC+x").mkdir()
-    (planted / "x.ipynb").symlink_to(desk.root / "source" / desk.name / f"{desk.name}.ipynb")
-    desk.attnlab("collect", 1)
-    assert "mallory" not in desk.submitted()
+    (inbound,) = instructor.root.glob("exchange/*/inbound")
+    (planted := inbound / f"mallory+{instructor.name}+2027-03-01 10:00:00.000000 UTC+x").mkdir()
+    (planted / "x.ipynb").symlink_to(
+        instructor.root / "source" / instructor.name / f"{instructor.name}.ipynb"
+    )
+    instructor.attnlab("collect", 1)
+    assert "mallory" not in instructor.submitted()

@@ -66,13 +66,13 @@ def test_the_wheel(library, tmp_path, monkeypatch):
     assert score["points"] == 10
 
 
-def test_two_kits(desk, tmp_path, monkeypatch):
+def test_two_kits(instructor, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     home = tmp_path / "home"
     for week in (1, 2):
-        desk.attnlab("release", week)
-        desk.attnlab("kit", "--out", f"week{week}.zip")
-        with zipfile.ZipFile(desk.root / f"week{week}.zip") as kit:
+        instructor.attnlab("release", week)
+        instructor.attnlab("kit", "--out", f"week{week}.zip")
+        with zipfile.ZipFile(instructor.root / f"week{week}.zip") as kit:
             kit.extractall(home)
         attnlab = install(home / f"week{week}", tmp_path / "env")
         with jupyterlab([attnlab, "start"], home / f"week{week}") as listing:

@@ -5,8 +5,8 @@ import zipfile
 import pytest
 
 from grader.checking.keys import ShippedKey
-from grader.checking.lessons import Lesson
 from grader.errors import LabError
+from grader.lessons.lesson import Lesson
 from notebook_edits import Draft, marks, solved
 
 
@@ -37,50 +37,54 @@ FAULTS = {
 }
 
 
-def test_a_faulty_lesson_is_not_released(desk):
-    source = desk.root / "source" / desk.name
+def test_a_faulty_lesson_is_not_released(instructor):
+    source = instructor.root / "source" / instructor.name
     for draft, cause in FAULTS.values():
         draft().save(source)
         with pytest.raises(LabError, match=cause):
-            desk.attnlab("release", 1)
+            instructor.attnlab("release", 1)
     Draft().save(source)
-    shutil.copy(desk.root / "solutions" / desk.name / "test_hidden.py", source / "extra.py")
-    shutil.copy(desk.root / "attention_lab.json", source)
+    shutil.copy(
+        instructor.root / "solutions" / instructor.name / "test_hidden.py", source / "extra.py"
+    )
+    shutil.copy(instructor.root / "attention_lab.json", source)
     with pytest.raises(LabError, match="the course's secret.\n  extra.py holds a hidden test"):
-        desk.attnlab("release", 1)
-    assert not (desk.root / "release").exists()
-    assert list((desk.root / "exchange").iterdir()) == []
+        instructor.attnlab("release", 1)
+    assert not (instructor.root / "release").exists()
+    assert list((instructor.root / "exchange").iterdir()) == []
 
 
-def test_points_and_tests_can_change_after_grading(desk):
-    assert "due Mon 2027-03-01 23:59 CST" in desk.attnlab("release", 1, "--due", "2027-03-01")
-    desk.grade_one("ada", solved())
+def test_points_and_tests_can_change_after_grading(instructor):
+    assert "due Mon 2027-03-01 23:59 CST" in instructor.attnlab("release", 1, "--due", "2027-03-01")
+    instructor.grade_one("ada", solved())
     source = Draft()
     source.cell("softmax_tests")["metadata"]["nbgrader"]["points"] = 5
-    source.save(desk.root / "source" / desk.name)
-    with (desk.root / "solutions" / desk.name / "test_visible.py").open("a") as suite:
+    source.save(instructor.root / "source" / instructor.name)
+    with (instructor.root / "solutions" / instructor.name / "test_visible.py").open("a") as suite:
         suite.write("\ndef test_new(softmax, sample, expect):\n    expect(y=softmax(sample(3)))\n")
-    said = desk.attnlab("release", 1)
+    said = instructor.attnlab("release", 1)
     assert "due Mon 2027-03-01" in said
-    assert "ada: 12 -> 15" in desk.attnlab("grade", 1, "--jobs", 1)
-    (handed_out,) = desk.root.glob(f"exchange/*/outbound/{desk.name}")
+    assert "ada: 12 -> 15" in instructor.attnlab("grade", 1, "--jobs", 1)
+    (handed_out,) = instructor.root.glob(f"exchange/*/outbound/{instructor.name}")
     assert "visible::test_new" in ShippedKey(Lesson.load(handed_out)).expected("softmax")
 
-    source.delete("softmax").delete("softmax_tests").save(desk.root / "source" / desk.name)
+    source.delete("softmax").delete("softmax_tests").save(
+        instructor.root / "source" / instructor.name
+    )
     with pytest.raises(LabError, match="give it 0 points"):
-        desk.attnlab("release", 1)
-    assert desk.grade().entries[0].after == 15
+        instructor.attnlab("release", 1)
+    assert instructor.grade().rows[0].after == 15
 
 
-def test_a_kit_holds_only_what_was_revealed(desk, library):
+def test_a_kit_holds_only_what_was_revealed(instructor, library):
     for lesson in (1, 2):
-        desk.attnlab("release", lesson)
+        instructor.attnlab("release", lesson)
     with pytest.raises(LabError, match="not 02_multi_head"):
-        desk.attnlab("kit", "--reveal", "1,2")
-    secret = json.loads((desk.root / "attention_lab.json").read_bytes())["secret"].encode()
+        instructor.attnlab("kit", "--reveal", "1,2")
+    secret = json.loads((instructor.root / "attention_lab.json").read_bytes())["secret"].encode()
     for options, revealed in [((), set()), (("--reveal", 1), {"01_attention"})]:
-        desk.attnlab("kit", *options)
-        with zipfile.ZipFile(desk.root / "attention-lab-kit.zip") as kit:
+        instructor.attnlab("kit", *options)
+        with zipfile.ZipFile(instructor.root / "attention-lab-kit.zip") as kit:
             files = {name: kit.read(name) for name in kit.namelist()}
         marker = b"### BEGIN SOLUTION\\n"
         private = [

@@ -1,19 +1,19 @@
 import html
 import re
 
-from grader.classroom.receipts import Receipts
+from grader.classroom.course.grading_records import GradingRecords
 from notebook_edits import solved
 
 
-def test_it_names_the_commonest_mistakes(desk, library):
+def test_it_names_the_commonest_mistakes(instructor, library):
     unscaled = solved().replace("attention_scores", " / math.sqrt(d_k)", "")
     for student in ("a", "b", "<i>c"):
-        desk.hand_in(student, unscaled)
-    desk.hand_in("d", solved().replace("attention", "@ v", "@ k"))
-    desk.hand_in("e", {"<b>.pdf": b"%PDF"})
-    desk.grade()
-    desk.attnlab("report")
-    page = (desk.root / "report.html").read_text("utf-8")
+        instructor.hand_in(student, unscaled)
+    instructor.hand_in("d", solved().replace("attention", "@ v", "@ k"))
+    instructor.hand_in("e", {"<b>.pdf": b"%PDF"})
+    instructor.grade()
+    instructor.attnlab("report")
+    page = (instructor.root / "report.html").read_text("utf-8")
     assert not re.search(r"<script|<link|src=|<i>|<b>\.pdf", page)
     text = " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
     section = library.lesson("1").exercises["attention_scores"].section
@@ -23,15 +23,15 @@ def test_it_names_the_commonest_mistakes(desk, library):
     assert "e not graded: There is no .ipynb file" in text
 
 
-def test_identical_checkpoints(desk, library):
-    desk.name = "08_training"
-    ours = (library.solutions / desk.name / "checkpoint.safetensors").read_bytes()
+def test_identical_checkpoints(instructor, library):
+    instructor.name = "08_training"
+    ours = (library.solutions / instructor.name / "checkpoint.safetensors").read_bytes()
     theirs, alone = ours[:-4] + bytes(4), ours[:-8] + bytes(8)
-    blank = (library.notebooks / desk.name / "08_training.ipynb").read_bytes()
+    blank = (library.notebooks / instructor.name / "08_training.ipynb").read_bytes()
     for student, weights in {"a": theirs, "b": theirs, "c": ours, "d": alone}.items():
-        desk.hand_in(student, {"x.ipynb": blank, "checkpoint.safetensors": weights})
-    desk.grade()
-    assert Receipts(desk.root / "grading" / desk.name).read("d").checkpoint
-    desk.attnlab("report", 8)
-    groups = re.findall("<li>(.*?)</li>", (desk.root / "report.html").read_text("utf-8"))
+        instructor.hand_in(student, {"x.ipynb": blank, "checkpoint.safetensors": weights})
+    instructor.grade()
+    assert GradingRecords(instructor.root / "grading" / instructor.name).read("d").checkpoint
+    instructor.attnlab("report", 8)
+    groups = re.findall("<li>(.*?)</li>", (instructor.root / "report.html").read_text("utf-8"))
     assert list(map(html.unescape, groups)) == ["the course's own solution, c", "a, b"]

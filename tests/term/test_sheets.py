@@ -75,14 +75,14 @@ def test_a_named_encoding(tmp_path):
     assert listed(read(tmp_path, "学号,姓名\n7,王小明".encode("gbk"), "gbk")) == [("7", "王小明")]
 
 
-def test_a_roster_is_added_whole_or_not_at_all(desk):
+def test_a_roster_is_added_whole_or_not_at_all(instructor):
     for sheet, cause in [("../x,X", "folder's name"), ("ADA,Another", "again, after line 2")]:
         with pytest.raises(LabError, match=cause):
-            desk.enrol(f"{PLAIN}{sheet}\n")
-    assert "Added 2 students" in desk.enrol(PLAIN)
-    assert "Added 0 students, and updated 2" in desk.enrol(MOODLE)  # known by their emails
-    assert "Added 1 students" in desk.enrol(CANVAS)
-    with desk.gradebook() as gradebook:
+            instructor.enrol(f"{PLAIN}{sheet}\n")
+    assert "Added 2 students" in instructor.enrol(PLAIN)
+    assert "Added 0 students, and updated 2" in instructor.enrol(MOODLE)  # known by their emails
+    assert "Added 1 students" in instructor.enrol(CANVAS)
+    with instructor.gradebook() as gradebook:
         students = {s.id: (s.email, s.lms_user_id) for s in gradebook.students}
     assert students == {
         "ada": ("ada@example.org", "101"),

@@ -9,9 +9,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from grader.checking.notebook import MAX_FILE_MB
 from grader.errors import LabError
-from grader.scoring.entries import MAX_DEPTH, PLAIN_COMPRESSION, READ_ERRORS
+from grader.reading.file_lists import MAX_DEPTH, PLAIN_COMPRESSION, READ_ERRORS
+from grader.reading.notebook import MAX_FILE_MB
 
 MAX_FILES = 20_000
 MAX_TOTAL_GB = 4

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from grader.classroom.course.roster import Roster
 from grader.classroom.lms.people import people
 from grader.classroom.lms.sheet import Row, Sheet, simplified
-from grader.classroom.results import Results
-from grader.classroom.roster import Roster
+from grader.classroom.results.class_results import ClassResults
 from grader.errors import LabError
 
 _NUMBER = r"\d+(?:[.,]\d+)?"
@@ -23,7 +23,7 @@ class Filled:
 
 
 def fill_in(
-    sheet: Sheet, lessons: Mapping[str, Results], roster: Roster, header: str | None = None
+    sheet: Sheet, lessons: Mapping[str, ClassResults], roster: Roster, header: str | None = None
 ) -> Filled:
     """A student with no mark keeps whatever the sheet has for them."""
     filled, changes = Filled(), {}

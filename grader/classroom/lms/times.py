@@ -3,10 +3,10 @@
 from contextlib import suppress
 from datetime import datetime
 
-from grader.classroom.clock import Clock
+from grader.classroom.course.clock import Clock
+from grader.classroom.course.roster import Roster
 from grader.classroom.lms.people import people
 from grader.classroom.lms.sheet import Sheet
-from grader.classroom.roster import Roster
 from grader.errors import LabError
 
 _HEADERS = ("last modified submission", "submitted", "submitted at", "timestamp", "time")

@@ -1,0 +1,1 @@
+"""Bring submissions into the course."""

@@ -1,0 +1,138 @@
+"""Bring a lesson's submissions into submitted/, from a download or from the exchange."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from nbgrader.exchange import ExchangeError, ExchangeFactory
+
+from grader.classroom.collect.attempts import Attempts, LmsDetails, Placed
+from grader.classroom.course.clock import Clock
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.course.roster import Roster
+from grader.classroom.grade.result_store import EXCHANGE_FILES
+from grader.classroom.grade.whole_class import one_at_a_time
+from grader.classroom.lms.download import File
+from grader.classroom.lms.file_names import Origin, origin_of
+from grader.errors import LabError
+from grader.workers.job_output import plain
+
+
+@dataclass
+class Collection:
+    placed: dict[str, Placed] = field(default_factory=dict)  # each student's last attempt
+    unplaced: list[str] = field(default_factory=list)
+    late_by_unknown: list[str] = field(default_factory=list)
+    untimed: int = 0
+
+    def lines(self, missing: list[str]) -> Iterator[str]:
+        counts = ", ".join(f"{n} {what}" for what, n in Counter(self.placed.values()).items())
+        yield f"Collected work from {len(self.placed)} students" + (
+            f": {counts}." if counts else "."
+        )
+        if older := [student for student, what in self.placed.items() if what is Placed.OLDER]:
+            yield f"Kept in attempts/, and not used: {plain(', '.join(older))}."
+        if missing:
+            yield f"Nothing yet from {len(missing)}: {plain(', '.join(missing))}."
+        if self.late_by_unknown:
+            late = plain(", ".join(self.late_by_unknown))
+            yield f"Late, says Canvas, but not by how much: {late}."
+        if self.untimed:
+            yield f"{self.untimed} came with no time, so can't be late. --times SHEET gives times."
+        if self.unplaced:
+            yield f"Could not place {len(self.unplaced)} of the files:"
+            yield from (f"  {' '.join(plain(note).split())}" for note in self.unplaced)
+
+
+def collect_download(
+    setup: Setup, name: str, files: list[File], roster: Roster, times: Mapping[str, datetime]
+) -> Collection:
+    collection, clock = Collection(), Clock(setup.course.timezone)
+    attempts: dict[tuple[str, datetime | None], list[tuple[File, Origin]]] = defaultdict(list)
+    for file, origin in _with_origins(files, roster, name, collection):
+        time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
+        attempts[origin.student, time].append((file, origin))
+    with _staging(setup) as staging:
+        in_order = sorted(attempts, key=lambda key: (key[0], key[1] or datetime.min))
+        for number, (student, time) in enumerate(in_order):
+            folder, (file, origin) = staging / str(number), attempts[student, time][0]
+            if not _stage(attempts[student, time], folder, collection):
+                collection.unplaced += [] if origin.inside else [f"{file}: it came with no file."]
+                continue
+            if origin.feedback_name:
+                LmsDetails(origin.feedback_name, origin.is_late).write(folder)
+            if not time and not (folder / EXCHANGE_FILES[0]).exists():
+                collection.untimed += 1
+                collection.late_by_unknown += [student] if origin.is_late else []
+            collection.placed[student] = Attempts(setup, name, student).place(folder, time)
+    return collection
+
+
+def _with_origins(
+    files: list[File], roster: Roster, name: str, collection: Collection
+) -> Iterator[tuple[File, Origin]]:
+    found = []
+    for file in files:
+        try:
+            if file.fault:
+                raise LabError(file.fault)
+            found.append((file, origin_of(file.parts, roster, name)))
+        except LabError as error:
+            collection.unplaced.append(f"{file}: {error}.")
+    # Or "Lab_li_wang", from someone who is not on the roster, would be wang's work for "Lab_li".
+    assignments = {origin.assignment for _, origin in found}
+    for file, origin in found:
+        if any(origin.assignment.startswith(f"{other}_") for other in assignments):
+            collection.unplaced.append(f"{file}: its username is not on the roster.")
+        else:
+            yield file, origin
+
+
+def collect_exchange(setup: Setup, name: str) -> Collection:
+    collection = Collection()
+    with _staging(setup) as staging:
+        elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name))
+        elsewhere.folders.submitted_directory = str(staging.relative_to(setup.course.root))
+        factory = ExchangeFactory(config=setup.config)
+        try:
+            factory.Collect(coursedir=elsewhere.folders, config=setup.config).start()
+        except ExchangeError as error:
+            raise LabError(f"The exchange has nothing to collect. {error}") from None
+        for student in elsewhere.students(name):
+            folder = elsewhere.folder("submitted", name, student)
+            collection.placed[student] = Attempts(setup, name, student).place(folder)
+    return collection
+
+
+@contextmanager
+def _staging(setup: Setup) -> Iterator[Path]:
+    """An attempt is put together here, and then moved into place whole."""
+    with one_at_a_time(setup.course), tempfile.TemporaryDirectory(dir=setup.course.records) as name:
+        try:
+            yield Path(name)
+        except OSError as error:
+            raise LabError(f"Collecting stopped ({error}). Mend that, and collect again.") from None
+
+
+def _stage(files: list[tuple[File, Origin]], folder: Path, collection: Collection) -> bool:
+    """Whether any file could be written."""
+    count = 0
+    for file, origin in (each for each in files if each[1].inside):
+        path = folder.joinpath(*origin.inside)
+        try:
+            if ".." in origin.inside or not path.resolve().is_relative_to(folder.resolve()):
+                raise LabError("its name leads outside the download")
+            # Through an LMS, a student could otherwise choose their own time of handing in.
+            while path.exists() or (origin.lms and path.name.lower() in EXCHANGE_FILES):
+                path = path.with_name(f"{path.stem} (again){path.suffix}")
+            content = file.read()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            count += 1
+        except (LabError, OSError, ValueError) as error:
+            collection.unplaced.append(f"{file}: {getattr(error, 'strerror', error)}.")
+    return count > 0

@@ -1,0 +1,114 @@
+"""A course as nbgrader sees it: its configuration, its folders and its gradebook."""
+
+import copy
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from jupyter_core.paths import jupyter_config_path
+from nbgrader.api import Base, Gradebook
+from nbgrader.converters import GenerateAssignment, NbGraderException
+from nbgrader.coursedir import CourseDirectory
+from nbgrader.dbutil import ALEMBIC_DIR
+from sqlalchemy import create_engine, inspect
+from sqlalchemy.exc import SQLAlchemyError
+from traitlets.config.loader import Config, PyFileConfigLoader
+
+from grader.classroom.course.folder import Course
+from grader.errors import GraderFault, LabError
+
+CONFIG_FILE = "nbgrader_config.py"
+
+
+class Setup:
+    def __init__(self, course: Course, config: Config, folders: CourseDirectory) -> None:
+        self.course = course
+        self.config = config
+        self.folders = folders
+
+    @classmethod
+    def load(cls, course: Course) -> Self:
+        """From the files that nbgrader's own commands read."""
+        config = Config()
+        for folder in [*reversed(jupyter_config_path()), str(course.root)]:
+            if (path := Path(folder, CONFIG_FILE)).is_file():
+                try:
+                    config.merge(PyFileConfigLoader(CONFIG_FILE, folder).load_config())
+                except Exception as error:
+                    raise LabError(f"{path} failed with {error!r}.") from None
+        return cls(course, config, CourseDirectory(config=config))
+
+    def folder(self, step: str, assignment: str, student: str = ".") -> Path:
+        """`step` is source, release, submitted, autograded or feedback."""
+        name = getattr(self.folders, f"{step}_directory")
+        return Path(self.folders.format_path(name, student, assignment))
+
+    def students(self, assignment: str, pattern: str = "*") -> list[str]:
+        """Those who have a folder in submitted/."""
+        marker = "\0"
+        before, after = str(self.folder("submitted", assignment, marker)).split(marker)
+        found = glob.glob(glob.escape(before) + pattern + glob.escape(after))  # noqa: PTH207
+        names = {path[len(before) : len(path) - len(after)] for path in found}
+        return sorted(names - set(self.folders.student_id_exclude.split(",")))
+
+    @contextmanager
+    def gradebook(self) -> Iterator[Gradebook]:
+        try:
+            _create_if_new(self.folders.db_url)
+            with Gradebook(self.folders.db_url, self.folders.course_id) as gradebook:
+                yield gradebook
+        except ImportError as error:
+            raise LabError(
+                f"The gradebook's database needs a driver ({error}). For PostgreSQL, in the "
+                'project\'s folder: pip install ".[postgres]"'
+            ) from None
+        except SQLAlchemyError as error:
+            raise GraderFault(f"The gradebook failed: {getattr(error, 'orig', error)}") from None
+
+    def converter_folders(self, assignment: str, student: str = "*") -> CourseDirectory:
+        """For one of nbgrader's converters, which are told their work through this."""
+        names = {"root": self.folders.root, "db_url": self.folders.db_url}
+        return CourseDirectory(
+            config=self.config, assignment_id=assignment, student_id=student, **names
+        )
+
+    def generate(self, assignment: str) -> None:
+        """As `nbgrader generate_assignment --force` does."""
+        with self.gradebook():  # so that there is one
+            pass
+        self._generate(self.converter_folders(assignment, "."), self.config)
+
+    def generate_trial(self, assignment: str, within: Path) -> Path:
+        """The same, but into another folder of the course, and without the gradebook."""
+        trial = Setup(self.course, self.config, self.converter_folders(assignment, "."))
+        trial.folders.release_directory = os.path.relpath(within, self.folders.root)
+        config = copy.deepcopy(self.config)
+        config.SaveCells.enabled, config.GenerateAssignment.no_database = False, True
+        self._generate(trial.folders, config)
+        return trial.folder("release", assignment)
+
+    def _generate(self, folders: CourseDirectory, config: Config) -> None:
+        assignment = folders.assignment_id
+        try:
+            GenerateAssignment(coursedir=folders, config=config, force=True).start()
+        except NbGraderException:
+            raise LabError(f"nbgrader could not generate {assignment}, as it says above.") from None
+
+
+def _create_if_new(url: str) -> None:
+    """nbgrader would ask the program `alembic` for the schema's version, through a file that
+    can't name every folder on Windows, and nobody may have put that program on the PATH."""
+    engine = create_engine(url)
+    try:
+        with engine.begin() as connection:
+            if not inspect(connection).get_table_names():
+                from alembic.migration import MigrationContext
+                from alembic.script import ScriptDirectory
+
+                Base.metadata.create_all(connection)
+                MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
+    finally:
+        engine.dispose()

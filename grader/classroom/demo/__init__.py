@@ -1,0 +1,1 @@
+"""A made-up class, for `attnlab demo` and the benchmarks."""

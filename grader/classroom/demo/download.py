@@ -1,0 +1,67 @@
+"""What a made-up class of 30 hands in for lesson 1, as Blackboard would deliver it."""
+
+import csv
+import zipfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import nbformat
+from nbformat.v4 import new_code_cell
+
+from grader import content
+from grader.classroom.demo.notebooks import MadeUpNotebooks
+
+LESSON = "01_attention"
+ROSTER = content.DATA / "sample_roster.csv"
+WRITTEN_ANSWER = "why_scale"
+
+# A student's habits, in the roster's order. Anything with a hyphen is in the lesson's catalogue.
+_HABITS = [
+    *[""] * 6,
+    *["scale-missing"] * 3,
+    *["softmax-over-queries"] * 3,
+    *["scale-no-sqrt guess"] * 2,
+    *("scale-missing softmax-no-max-shift", "scale-missing late", "softmax-over-queries guess"),
+    *("weights-times-keys", "softmax-no-max-shift renamed", "guess", "late", "late guess"),
+    *("pasted", "stripped", "renamed scratch", "resubmits", "typo", "unfinished", "crash", "pdf"),
+]
+
+
+def write_download(path: Path, writer: MadeUpNotebooks, due: datetime) -> None:
+    with ROSTER.open(encoding="utf-8-sig", newline="") as sheet:
+        usernames = [row["Username"] for row in csv.DictReader(sheet)]
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for number, (username, text) in enumerate(zip(usernames, _HABITS, strict=True)):
+            habits = text.split()
+            time = due + timedelta(hours=number if "late" in habits else -1 - number)
+            attempts = {time: _file(writer, habits)}
+            if "resubmits" in habits:
+                attempts[time - timedelta(days=1)] = _file(writer, ["unfinished"])
+            for when, (name, data) in attempts.items():
+                archive.writestr(
+                    f"Lesson 1_{username}_attempt_{when:%Y-%m-%d-%H-%M-%S}_{name}", data
+                )
+
+
+def _file(writer: MadeUpNotebooks, habits: list[str]) -> tuple[str, str]:
+    if "pdf" in habits:
+        return f"{LESSON}.pdf", "%PDF-1.7"
+    answers = writer.answers(*(habit for habit in habits if "-" in habit))
+    answers[WRITTEN_ANSWER] = "A made-up student's answer, for you to mark in Formgrader."
+    if "guess" in habits:
+        answers["quiz"] = answers["quiz"].replace('"c"', '"a"', 1)
+    if "typo" in habits:
+        answers["attention"] = answers["attention"].replace("):", ")", 1) + "\nprint("
+    if "crash" in habits:
+        answers["softmax"] = "def softmax(x, dim=-1):\n    import os\n    os._exit(0)"
+    if "unfinished" in habits:
+        del answers["SelfAttention"], answers[WRITTEN_ANSWER]
+    notebook = writer.notebook(answers)
+    if "scratch" in habits:
+        notebook.cells.insert(4, new_code_cell("!pip install torch\nwhile True: pass"))
+    if "pasted" in habits:
+        original = next(cell for cell in notebook.cells if cell.id == "softmax")
+        notebook.cells.append(new_code_cell(original.source, metadata=original.metadata))
+    for cell in notebook.cells if "stripped" in habits else ():
+        cell.metadata = {}
+    return f"{LESSON}{' (1)' if 'renamed' in habits else ''}.ipynb", nbformat.writes(notebook)

@@ -1,0 +1,1 @@
+"""Grade a class, and store the results."""

@@ -1,0 +1,134 @@
+"""Turn one student's folder into a marked notebook. It stores nothing, and threads may share it."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from nbformat import NotebookNode, from_dict
+from nbgrader.utils import is_solution
+
+from grader.authoring.source import grade_id
+from grader.classroom.course.grading_records import GradingRecord, GradingRecords
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.grade.assignment import Assignment
+from grader.classroom.grade.instructor_cells import InstructorTests
+from grader.classroom.grade.rebuild import rebuild
+from grader.classroom.plugins.score_tests import write_score
+from grader.errors import LabError
+from grader.lessons.lesson import QUIZ
+from grader.reading.file_lists import entries
+from grader.reading.notebook import MAX_FILE_MB
+from grader.scoring.score import Score
+from grader.scoring.scorer import Scorer, not_graded
+from grader.scoring.submission import open_submission
+from grader.workers.runner import Runner
+
+MAX_ID_LENGTH = 128  # the gradebook's
+
+
+@dataclass(frozen=True)
+class GradedSubmission:
+    record: GradingRecord
+    notebook: NotebookNode | None = None  # None if it could not be graded
+    is_unchanged: bool = False
+    is_graders_fault: bool = False
+
+
+class SubmissionGrader:
+    def __init__(self, setup: Setup, assignment: Assignment, runner: Runner) -> None:
+        course = setup.course
+        self._setup = setup
+        self._lesson = assignment.lesson
+        self._template = assignment.template
+        self._points = assignment.points
+        self._digest = assignment.digest(setup)
+        self._library = course.library
+        self._records = GradingRecords(course.records / self._lesson.name)
+        self._scorer = Scorer(self._library, runner.run, course.secret, course.records / "keys")
+        self._instructor_tests = InstructorTests(self._library, self._lesson, runner)
+
+    @property
+    def tested(self) -> list[str]:
+        exercises = self._lesson.exercises.values()
+        return [e.name for e in exercises if e.test_cell in self._points and e.name != QUIZ]
+
+    def try_reference(self, name: str) -> None:
+        self._scorer.key(self._lesson).expected(name)
+
+    def try_instructor_tests(self) -> None:
+        self._instructor_tests.try_on_source()
+
+    def grade(self, student: str, force: bool) -> GradedSubmission:
+        folder = self._setup.folder("submitted", self._lesson.name, student)
+        try:
+            if len(student) > MAX_ID_LENGTH or student != student.encode(errors="replace").decode():
+                raise LabError(f"An id must be text of at most {MAX_ID_LENGTH} characters.")
+            stamp = self._stamp(folder)
+            return (not force and self._as_before(student, stamp)) or self._afresh(
+                student, folder, stamp
+            )
+        except Exception as error:  # whatever one student does, the others are graded
+            score = not_graded(folder, self._lesson, error)
+            return GradedSubmission(
+                GradingRecord(student, score.status), is_graders_fault=score.is_graders_fault
+            )
+
+    def _stamp(self, folder: Path) -> str:
+        digest = hashlib.sha256(self._digest.encode())
+        for entry in entries(folder):
+            digest.update(ascii((entry.path.parts, entry.size)).encode())
+            if entry.member is None and entry.size <= MAX_FILE_MB * 2**20:
+                with entry.file.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def _as_before(self, student: str, stamp: str) -> GradedSubmission | None:
+        record = self._records.read(student)
+        if record and record.stamp == stamp:
+            folder = self._setup.folder("autograded", self._lesson.name, student)
+            with suppress(OSError, ValueError):
+                content = (folder / self._lesson.notebook_name).read_bytes()
+                if _digest(content) == record.notebook:
+                    return GradedSubmission(
+                        record, from_dict(json.loads(content)), is_unchanged=True
+                    )
+        return None
+
+    def _afresh(self, student: str, folder: Path, stamp: str) -> GradedSubmission:
+        submission = open_submission(folder, self._library, self._lesson)
+        score = self._scorer.grade(folder, submission, self._points)
+        notebook = rebuild(self._template, submission.notebook.cells)
+        self._instructor_tests.run(notebook)
+        write_score(notebook, score)
+        answers = filter(is_solution, notebook.cells)
+        record = GradingRecord(
+            student,
+            stamp=stamp,
+            notebook=_digest(as_bytes(notebook)),
+            exercises=_exercises(score),
+            repairs=score.repairs,
+            concerns=score.concerns,
+            answers={str(grade_id(cell)): _digest(cell.source.encode()) for cell in answers},
+            checkpoint=checkpoint_digest(submission.checkpoint) if submission.checkpoint else "",
+        )
+        return GradedSubmission(record, notebook)
+
+
+def as_bytes(notebook: NotebookNode) -> bytes:
+    return json.dumps(notebook).encode()
+
+
+def checkpoint_digest(content: bytes) -> str:
+    """Of its weights alone, which follow a header of a stated length."""
+    return _digest(content[8 + int.from_bytes(content[:8], "little") :] or content)
+
+
+def _exercises(score: Score) -> dict[str, dict[str, object]]:
+    shown = score.as_dict()["exercises"]
+    return {name: shown[name] | {"rung": verdict.kind} for name, verdict in score.verdicts.items()}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

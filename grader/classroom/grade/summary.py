@@ -1,0 +1,69 @@
+"""What a grading run tells the instructor at its end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import mean
+
+from grader.classroom.grade.result_store import SummaryRow
+from grader.scoring.score import GRADED
+from grader.workers.job_output import plain
+
+
+@dataclass
+class Summary:
+    lesson: str
+    rows: list[SummaryRow] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def ungraded(self) -> list[SummaryRow]:
+        return [row for row in self.rows if row.status != GRADED]
+
+    @property
+    def needs_another_run(self) -> bool:
+        return any(row.is_graders_fault for row in self.rows)
+
+    def lines(self) -> Iterator[str]:
+        rows = sorted(self.rows, key=lambda row: row.student)
+        graded = [row for row in rows if row.after is not None]
+        sections = {
+            "Graded": [_columns([f"{plain(e.student)} {e.after:g}" for e in graded])],
+            "Repaired": [f"{e.student}: {note}" for e in rows for note in e.repairs],
+            "Changed scores": [
+                f"{e.student}: {e.before:g} -> {e.after:g}"
+                for e in graded
+                if e.before not in (None, e.after)
+            ],
+            "Needs a look": [
+                f"{e.student}: {note}"
+                for e in rows
+                for note in [e.status, *e.concerns]
+                if note != GRADED
+            ],
+        }
+        for title, notes in sections.items():
+            if any(notes):
+                yield f"{title}:"
+                yield from (f"  {line}" for note in notes for line in _lines(title, note))
+                yield ""
+        yield self._totals(graded)
+        yield from self.warnings
+
+    def _totals(self, graded: list[SummaryRow]) -> str:
+        unchanged = sum(row.is_unchanged for row in graded)
+        text = f"{self.lesson}: {len(graded)} graded"
+        text += f" ({unchanged} unchanged, and not run again)" if unchanged else ""
+        text += f", {len(self.ungraded)} not graded."
+        points = [row.after or 0 for row in graded]
+        return text + (f" The mean is {mean(points):.1f} autograded points." if points else "")
+
+
+def _lines(title: str, note: str) -> list[str]:
+    return note.splitlines() if title == "Graded" else [" ".join(plain(note).split())]
+
+
+def _columns(items: list[str], width: int = 96) -> str:
+    size = min(max(map(len, items), default=0) + 3, width)
+    count = width // size
+    rows = [items[start : start + count] for start in range(0, len(items), count)]
+    return "\n".join("".join(item.ljust(size) for item in row).rstrip() for row in rows)

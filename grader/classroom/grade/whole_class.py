@@ -1,0 +1,114 @@
+"""Grade a whole class on one lesson: many threads grade, and this one stores."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+
+from filelock import FileLock, Timeout
+
+from grader.classroom.course.folder import Course
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.grade.assignment import Assignment
+from grader.classroom.grade.result_store import ResultStore, SummaryRow
+from grader.classroom.grade.submission_grader import GradedSubmission, SubmissionGrader
+from grader.classroom.grade.summary import Summary
+from grader.errors import GraderFault, LabError
+from grader.lessons.lesson import Lesson
+from grader.workers.runner import Runner
+
+
+def is_one_notebook(lesson: Lesson) -> bool:
+    """Otherwise the instructor has added notebooks, and nbgrader's own loop grades them all."""
+    return [path.name for path in lesson.folder.glob("*.ipynb")] == [lesson.notebook_name]
+
+
+def grade_class(
+    setup: Setup,
+    lesson: Lesson,
+    students: Sequence[str],
+    runner: Runner,
+    jobs: int,
+    *,
+    force: bool = False,
+    enrol: bool = True,
+    on_each: Callable[[SummaryRow], object] = lambda row: None,
+) -> Summary:
+    """Without `force`, only work or tests that have changed are run."""
+    summary = Summary(lesson.name)
+    with one_at_a_time(setup.course), setup.gradebook() as gradebook, _threads(jobs) as threads:
+        assignment = Assignment.load(setup, gradebook, lesson)
+        grader, store = (
+            SubmissionGrader(setup, assignment, runner),
+            ResultStore(setup, gradebook, lesson),
+        )
+        # First our own answers: broken tests or a refused sandbox stop the run with nothing stored.
+        trials = [partial(grader.try_reference, name) for name in grader.tested]
+        try:
+            list(
+                threads.map(
+                    lambda trial: trial(), [runner.probe, grader.try_instructor_tests, *trials]
+                )
+            )
+        except GraderFault as error:
+            raise GraderFault(f"Nobody was graded: {error}") from None
+        strangers = set() if enrol else {each for each in students if not store.book.knows(each)}
+        for student in sorted(strangers):
+            summary.rows.append(SummaryRow(student, "not graded: not in the gradebook.", [], []))
+        grade = partial(grader.grade, force=force)
+        waiting = (student for student in students if student not in strangers)
+        for graded in _as_finished(threads, grade, waiting, at_once=2 * jobs):
+            try:
+                summary.rows.append(store.store(graded))
+            except OSError as error:
+                raise GraderFault(
+                    f"Cannot store a result ({error}). Mend that, and rerun."
+                ) from None
+            on_each(summary.rows[-1])
+        summary.warnings += filter(None, [runner.warning])
+        if assignment.lags_behind_source:
+            summary.warnings.append(
+                "The points in source/ are not those that were released, which are the ones used. "
+                f"To change them: attnlab release {lesson.name}"
+            )
+    return summary
+
+
+@contextmanager
+def one_at_a_time(course: Course) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    course.records.mkdir(mode=course.library.solutions.stat().st_mode & 0o7777, exist_ok=True)
+    lock = FileLock(course.records / "lock", timeout=0, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise LabError("Grading is already running in this course. Wait for it to end.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[Executor]:
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield threads
+    finally:  # without waiting, so that Ctrl-C reaches the runner, which ends the jobs
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _as_finished(
+    threads: Executor,
+    grade: Callable[[str], GradedSubmission],
+    students: Iterable[str],
+    at_once: int,
+) -> Iterator[GradedSubmission]:
+    """Holds only a few notebooks at a time, however large the class."""
+    waiting = iter(students)
+    running = {threads.submit(grade, student) for student in islice(waiting, at_once)}
+    while running:
+        done, running = wait(running, return_when=FIRST_COMPLETED)
+        running |= {threads.submit(grade, student) for student in islice(waiting, len(done))}
+        yield from (future.result() for future in done)

@@ -1,0 +1,1 @@
+"""Marks in the gradebook, late penalties, and the feedback that shows them."""

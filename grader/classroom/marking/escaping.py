@@ -1,0 +1,23 @@
+"""Keep what a student wrote from acting in a marker's browser or spreadsheet."""
+
+import re
+
+# Formgrader renders Markdown as it is. These are HTML, links, and MathJax's ways to make either.
+_ACTIVE = re.compile(
+    r"<[A-Za-z/!?]|\]\s*[(:]|\\(href|require|style|class|cssId|unicode|def|let|(re)?new\w+)\b"
+)
+_PASTED_PICTURE = re.compile(r"!\[[\w .-]*\]\(attachment:[\w.%-]+\)")
+
+
+def as_harmless_markdown(source: str) -> str:
+    """Ordinary prose and maths stay as they are. Anything more is shown as it was typed."""
+    if not _ACTIVE.search(_PASTED_PICTURE.sub("[]", source)):
+        return source
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", source))])
+    return "\n".join([f"{fence}text", source, fence, "", *_PASTED_PICTURE.findall(source)])
+
+
+def as_harmless_field(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,162 @@
+"""One notebook's marks in nbgrader's gradebook: each student's are written in one transaction."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from nbformat import NotebookNode
+from nbgrader import api
+from nbgrader.preprocessors import AssignLatePenalties
+from nbgrader.utils import compute_checksum, determine_grade, is_grade, is_solution
+from sqlalchemy import select
+
+from grader.authoring.source import grade_id
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.marking import late_penalty
+
+
+@dataclass(frozen=True)
+class Marks:
+    """One student's, by grade_id."""
+
+    student: str
+    name: str
+    points: dict[str, float | None]  # None until somebody marks it
+    comments: dict[str, str]
+    penalty: float
+
+    @property
+    def total(self) -> float:
+        return max(sum(filter(None, self.points.values())) - self.penalty, 0.0)
+
+
+class LessonGradebook:
+    """Goes by ids: nbgrader's own methods commit every row, and load every student's."""
+
+    def __init__(self, gradebook: api.Gradebook, name: str, setup: Setup) -> None:
+        config, self._course = setup.config, setup.course
+        self._session = gradebook.db
+        self._session().expire_on_commit = False
+        self._notebook = gradebook.find_notebook(name, name)
+        tasks = self._notebook.task_cells
+        self._graded = {cell.id: cell.name for cell in [*self._notebook.grade_cells, *tasks]}
+        self._answers = {cell.id: cell.name for cell in [*self._notebook.solution_cells, *tasks]}
+        self._lateness = AssignLatePenalties(config=config).plugin_class(config=config)
+
+    def knows(self, student: str) -> bool:
+        return self._session.get(api.Student, student) is not None
+
+    def enrol(self, student: str) -> None:
+        if not self.knows(student):
+            self._session.add(api.Student(id=student))
+            self._session.commit()
+
+    def save(
+        self,
+        student: str,
+        notebook: NotebookNode,
+        timestamp: datetime | None,
+        rewritten: Collection[str],
+        attempted: Collection[str],
+    ) -> tuple[float | None, float]:
+        """Keeps manual marks and comments. Returns the autograded total, before and after.
+
+        `rewritten` names the answers that have changed, and `attempted` those found in any cell.
+        """
+        submission, entry = self._rows(student) or self._new_rows(student)
+        grades, comments = self._grades(entry), self._comments(entry)
+        scores = [grade.auto_score for grade in grades.values() if grade.auto_score is not None]
+        for cell in notebook.cells:
+            name = grade_id(cell) or ""
+            if is_grade(cell):
+                _mark(grades[name], determine_grade(cell)[0], name in rewritten)
+            if is_solution(cell):
+                is_blank = cell.metadata.nbgrader.get("checksum") == compute_checksum(cell)
+                says_nothing = is_blank and name not in attempted
+                comments[name].auto_comment = "No response." if says_nothing else None
+        submission.timestamp = timestamp or submission.timestamp
+        entry.late_submission_penalty = self._penalty(submission, grades.values())
+        self._session.commit()
+        after = sum(grade.auto_score or 0 for grade in grades.values())
+        return round(sum(scores), 6) if scores else None, round(after, 6)
+
+    def read(self, student: str) -> Marks | None:
+        if (rows := self._rows(student)) is None:
+            return None
+        person, entry = self._session.get(api.Student, student), rows[1]
+        grades = self._grades(entry)
+        return Marks(
+            student,
+            " ".join(filter(None, (person.first_name, person.last_name))),
+            {name: _points(grade) for name, grade in grades.items()},
+            {
+                name: c.manual_comment
+                for name, c in self._comments(entry).items()
+                if c.manual_comment
+            },
+            self._penalty(rows[0], grades.values()) or 0.0,
+        )
+
+    def _rows(self, student: str) -> tuple[api.SubmittedAssignment, api.SubmittedNotebook] | None:
+        query = select(api.SubmittedAssignment, api.SubmittedNotebook).where(
+            api.SubmittedAssignment.assignment_id == self._notebook.assignment_id,
+            api.SubmittedAssignment.student_id == student,
+            api.SubmittedNotebook.notebook_id == self._notebook.id,
+            api.SubmittedNotebook.assignment_id == api.SubmittedAssignment.id,
+        )
+        row = self._session.execute(query).first()
+        return (row[0], row[1]) if row else None
+
+    def _new_rows(self, student: str) -> tuple[api.SubmittedAssignment, api.SubmittedNotebook]:
+        submission = api.SubmittedAssignment(
+            assignment_id=self._notebook.assignment_id, student_id=student
+        )
+        entry = api.SubmittedNotebook(notebook_id=self._notebook.id, assignment=submission)
+        entry.grades = [api.Grade(cell_id=cell) for cell in self._graded]
+        entry.comments = [api.Comment(cell_id=cell) for cell in self._answers]
+        if not self.knows(student):
+            self._session.add(api.Student(id=student))
+        self._session.add(submission)
+        self._session.flush()
+        return submission, entry
+
+    def _grades(self, entry: api.SubmittedNotebook) -> dict[str, api.Grade]:
+        # Naming the cells lets the database use its index, however large the class.
+        query = select(api.Grade).where(
+            api.Grade.cell_id.in_(self._graded), api.Grade.notebook_id == entry.id
+        )
+        return {self._graded[grade.cell_id]: grade for grade in self._session.scalars(query)}
+
+    def _comments(self, entry: api.SubmittedNotebook) -> dict[str, api.Comment]:
+        query = select(api.Comment).where(
+            api.Comment.cell_id.in_(self._answers), api.Comment.notebook_id == entry.id
+        )
+        return {self._answers[each.cell_id]: each for each in self._session.scalars(query)}
+
+    def _penalty(
+        self, submission: api.SubmittedAssignment, grades: Collection[api.Grade]
+    ) -> float | None:
+        if not late_penalty.days_late(self._course, submission):
+            return None
+        score = sum(_points(grade) or 0 for grade in grades)
+        if (penalty := late_penalty.penalty(self._course, submission, score)) is not None:
+            return penalty
+        seconds = submission.total_seconds_late
+        penalty = self._lateness.late_submission_penalty(submission.student_id, score, seconds)
+        return None if penalty is None else min(max(penalty, 0), score)
+
+
+def _mark(grade: api.Grade, score: float | None, is_rewritten: bool) -> None:
+    """A manual mark needs another look only if what it was given for has changed."""
+    if score != grade.auto_score or is_rewritten:
+        grade.needs_manual_grade = score is None or grade.manual_score is not None
+    grade.auto_score = score
+
+
+def _points(grade: api.Grade) -> float | None:
+    return final_mark(grade.auto_score, grade.manual_score, grade.extra_credit)
+
+
+def final_mark(auto: float | None, manual: float | None, extra: float | None) -> float | None:
+    points = auto if manual is None else manual
+    return None if points is None else points + (extra or 0)

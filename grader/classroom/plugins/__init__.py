@@ -1,0 +1,1 @@
+"""All that nbgrader calls. `grader.classroom.configuration` plugs it in."""

@@ -1,0 +1,54 @@
+"""Let `nbgrader autograde`, and Formgrader's button, grade lessons as `attnlab grade` does."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from nbconvert.exporters import NotebookExporter
+from nbgrader.converters import Autograde, NbGraderException
+
+from grader.classroom.course.folder import Course
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.grade.whole_class import grade_class, is_one_notebook
+from grader.errors import LabError
+from grader.machine import usable_workers
+
+
+class GradeLessons(NotebookExporter):
+    """nbgrader makes its exporter after it has listed the submissions, and before it loops over
+    them. So this is where the lessons are graded, and taken off that list."""
+
+    def __init__(self, parent: Autograde, **kwargs: Any) -> None:
+        super().__init__(parent=parent, **kwargs)
+        try:
+            ungraded = _grade_lessons(parent)
+        except LabError as error:
+            parent.log.error("%s", error)
+            raise NbGraderException(str(error)) from None
+        if ungraded and not parent.assignments:
+            raise NbGraderException(f"{ungraded} could not be graded. The log has the causes.")
+
+
+def _grade_lessons(converter: Autograde) -> int:
+    folders = converter.coursedir
+    setup = Setup(Course.open(Path(folders.root)), converter.config, folders)
+    ungraded = 0
+    with setup.course.runner() as runner:
+        for name, lesson in setup.course.library.lessons.items():
+            is_wanted = fnmatchcase(name, folders.assignment_id) and is_one_notebook(lesson)
+            students = setup.students(name, folders.student_id) if is_wanted else []
+            if not students or not fnmatchcase(name, folders.notebook_id):
+                continue
+            jobs = min(usable_workers(), len(students))
+            options = {"force": converter.force, "enrol": converter.create_student}
+            summary = grade_class(setup, lesson, students, runner, jobs, **options)
+            is_quiet = not (summary.ungraded or summary.warnings)
+            (converter.log.info if is_quiet else converter.log.warning)("\n".join(summary.lines()))
+            ungraded += len(summary.ungraded)
+            done = {setup.folder("submitted", name, student) for student in students}
+            converter.assignments = {
+                folder: notebooks
+                for folder, notebooks in converter.assignments.items()
+                if Path(folder) not in done
+            }
+    return ungraded

@@ -1,0 +1,1 @@
+"""Check a lesson, and hand it out."""

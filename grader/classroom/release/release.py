@@ -1,0 +1,118 @@
+"""Check a lesson, and hand it out."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from nbgrader.exchange import ExchangeError, ExchangeFactory
+
+from grader.authoring.leaks import find_leaks
+from grader.checking.keys import PUBLIC_SEED, RecordedKey
+from grader.classroom.course.clock import Clock
+from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.grade.instructor_cells import InstructorTests
+from grader.classroom.grade.whole_class import one_at_a_time
+from grader.errors import LabError
+from grader.files import write_whole
+from grader.lessons.lesson import CHECKPOINT_FILE, RECORDINGS, VISIBLE_TESTS, Lesson
+from grader.reading.notebook import read_notebook
+from grader.scoring.scorer import Scorer
+from grader.scoring.submission import Submission, checkpoint_beside
+from grader.workers.runner import Runner
+
+
+def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> Iterator[str]:
+    """Says what it has done as it goes. If a check fails, nothing has been handed out."""
+    course = setup.course
+    with one_at_a_time(course):
+        with tempfile.TemporaryDirectory(dir=course.records) as trial:
+            if lesson := course.library.lessons.get(name):
+                yield from _refresh_visible_tests(setup, lesson, runner)
+            folder = setup.generate_trial(name, Path(trial))
+            _require_same_cells(setup, name, folder)
+            if lesson:
+                yield from _check(setup, lesson, folder, runner)
+        setup.generate(name)
+        with setup.gradebook() as gradebook:
+            assignment = gradebook.find_assignment(name)
+            assignment.duedate = due = due or assignment.duedate
+            has_marks = assignment.num_submissions > 0
+            gradebook.db.commit()
+        when = f"due {Clock(course.timezone).show(due)}" if due else "with no due date"
+        yield f"Released {name}, {when}."
+        yield from _to_the_exchange(setup, name)
+        if has_marks:
+            yield f"It has been graded before. To apply any change: attnlab grade {name}"
+
+
+def _refresh_visible_tests(setup: Setup, lesson: Lesson, runner: Runner) -> Iterator[str]:
+    """Students must get the visible tests that grading uses."""
+    library = setup.course.library
+    graded_with = library.solutions / lesson.name / VISIBLE_TESTS
+    given = lesson.folder / VISIBLE_TESTS
+    if given.read_bytes() == graded_with.read_bytes():
+        return
+    if given.stat().st_mtime > graded_with.stat().st_mtime:
+        raise LabError(f"{given} has been edited, but grading uses {graded_with}. Copy it there.")
+    key = RecordedKey(library, lesson, PUBLIC_SEED, runner.run, hidden=False)
+    write_whole(lesson.folder / RECORDINGS, key.to_bytes())
+    write_whole(given, graded_with.read_bytes())
+    yield "The visible tests have changed, and were recorded again."
+
+
+def _require_same_cells(setup: Setup, name: str, folder: Path) -> None:
+    """nbgrader would refuse too, but only after removing the earlier release."""
+    with setup.gradebook() as gradebook:
+        graded = [a for a in gradebook.assignments if a.name == name and a.num_submissions]
+        before = {(n.name, c.name) for a in graded for n in a.notebooks for c in n.source_cells}
+    cells = [(p.stem, cell) for p in folder.glob("*.ipynb") for cell in read_notebook(p).cells]
+    now = {(notebook, cell.grade_id) for notebook, cell in cells if cell.grade_id}
+    if before and before != now:
+        changed = ", ".join(sorted(cell for _, cell in before ^ now))
+        raise LabError(
+            f"{name} has been graded, so cells can't be added or removed ({changed}). To drop an "
+            "exercise, give it 0 points."
+        )
+
+
+def _check(setup: Setup, lesson: Lesson, released: Path, runner: Runner) -> Iterator[str]:
+    course, library = setup.course, setup.course.library
+    source = lesson.folder / lesson.notebook_name
+    scorer = Scorer(library, runner.run, course.secret, course.records / "keys")
+    checkpoint = checkpoint_beside(library.solutions / lesson.name / CHECKPOINT_FILE)
+    worked = scorer.grade(source, Submission(read_notebook(source), lesson, checkpoint))
+    blank = scorer.grade(
+        released, Submission(read_notebook(released / lesson.notebook_name), lesson)
+    )
+    problems = [
+        *(
+            f"In source/, `{n}` fails: {v.diagnosis}"
+            for n, v in worked.verdicts.items()
+            if not v.passed
+        ),
+        *(
+            f"The blank `{name}` earns {v.points:g}."
+            for name, v in blank.verdicts.items()
+            if v.points
+        ),
+        *InstructorTests(library, lesson, runner).faults(released / lesson.notebook_name),
+        *find_leaks(library, lesson, source, released, course.secret),
+    ]
+    if problems:
+        raise LabError("\n  ".join([f"{lesson.name} was not released.", *problems]))
+    yield f"The worked notebook gets all {worked.points:g} autograded points, and the blank one 0."
+    yield "No solution, hidden test or secret is in what students get."
+
+
+def _to_the_exchange(setup: Setup, name: str) -> Iterator[str]:
+    if sys.platform != "win32":
+        factory, folders = ExchangeFactory(config=setup.config), setup.converter_folders(name)
+        try:
+            factory.ReleaseAssignment(coursedir=folders, config=setup.config, force=True).start()
+        except ExchangeError as error:
+            yield f"It is not in the exchange: {error}"
+        else:
+            yield "Students can fetch it from the exchange."
+    yield "For students with no exchange, `attnlab kit` writes a zip."

@@ -1,0 +1,1 @@
+"""The class's final marks, as a sheet and as a report."""

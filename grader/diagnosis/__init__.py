@@ -1,0 +1,1 @@
+"""From two recordings to findings, from findings to a verdict, and last of all to words."""

@@ -1,0 +1,72 @@
+"""The judgement on one exercise."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from grader.lessons.lesson import Exercise
+from grader.recording.recording import Array
+
+
+class VerdictKind(StrEnum):
+    """How the diagnosis was reached."""
+
+    PASSED = "passed"
+    NOT_STARTED = "not started"
+    WAITING = "waiting"  # for an earlier exercise
+    KNOWN = "known mistake"
+    PROPERTY = "property"
+    ERROR = "error"
+    EXAMPLE = "example"
+
+
+@dataclass(frozen=True)
+class TestOutcome:
+    title: str
+    passed: bool
+    detail: str = ""
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One matrix out of a wrong value, and the right one."""
+
+    label: str
+    got: Array
+    expected: Array
+    wrong: Array
+
+
+@dataclass(frozen=True)
+class Verdict:
+    exercise: Exercise
+    kind: VerdictKind
+    credit: float = 0.0  # from 0 to 1
+    diagnosis: str | None = None
+    results: tuple[TestOutcome, ...] = ()
+    picture: Picture | None = None
+    printed: str = ""
+    remark: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.kind is VerdictKind.PASSED
+
+    @property
+    def points(self) -> float:
+        return self.points_out_of(self.exercise.points)
+
+    def points_out_of(self, maximum: float) -> float:
+        return float(maximum if self.passed else min(round(self.credit * maximum, 2), maximum))
+
+
+def not_started(exercise: Exercise, reason: str) -> Verdict:
+    return Verdict(exercise, VerdictKind.NOT_STARTED, diagnosis=f"not started: {reason}")
+
+
+def waiting(exercise: Exercise, part: str) -> Verdict:
+    diagnosis = (
+        f"`{exercise.name}` uses your `{part}`, which does not pass its own check yet. "
+        "Get that to pass, then check this one again."
+    )
+    return Verdict(exercise, VerdictKind.WAITING, diagnosis=diagnosis)

@@ -1,0 +1,1 @@
+"""What a lesson is, and which ones this installation has."""

@@ -1,0 +1,110 @@
+"""The lessons on this machine, and their solutions where those are installed."""
+
+import re
+from functools import cache, cached_property
+from pathlib import Path
+
+from grader import content
+from grader.errors import LabError
+from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, MANIFEST, QUIZ, Lesson
+from grader.reading.answers import Answer, AnswerReader
+from grader.reading.notebook import Notebook, read_notebook
+from grader.reading.program import Program
+
+
+class Library:
+    def __init__(self, notebooks: Path, solutions: Path) -> None:
+        self.notebooks = notebooks
+        self.solutions = solutions
+        self._references: dict[str, AnswerReader] = {}
+
+    @cached_property
+    def lessons(self) -> dict[str, Lesson]:
+        manifests = sorted(self.notebooks.glob(f"*/{MANIFEST}"))
+        return {lesson.name: lesson for lesson in (Lesson.load(path.parent) for path in manifests)}
+
+    def lesson(self, name: str) -> Lesson:
+        return self.lessons[resolve_name(name, list(self.lessons))]
+
+    def identify(self, notebook: Notebook) -> Lesson:
+        """The lesson that a notebook belongs to, by its content."""
+        code = "\n".join(cell.source for cell in notebook.cells if cell.kind == "code")
+        defined = set(re.findall(r"(?m)^[ \t]*(?:def|class)\s+(\w+)", code))
+        checked = set(re.findall(r"\bcheck\((\w+)\)", code))
+        started = {*re.findall(r"""start_lesson\(["'](\w+)""", code), notebook.lesson}
+
+        def evidence(lesson: Lesson) -> tuple[bool, int, int, str]:
+            names = set(lesson.code_names)
+            return lesson.name in started, len(names & checked), len(names & defined), lesson.name
+
+        best = max(self.lessons.values(), key=evidence)
+        if not any(evidence(best)[:3]):
+            raise LabError(
+                f"{notebook.path} belongs to no known lesson: it defines none of the exercises of "
+                f"{', '.join(self.lessons)}."
+            )
+        return best
+
+    def parts_before(self, lesson: Lesson, exercise: str | None = None) -> dict[str, Lesson]:
+        """The exercises that `exercise` may build on, each with the lesson that teaches it."""
+        earlier = [other for other in self.lessons.values() if other.name < lesson.name]
+        parts = {name: other for other in earlier for name in other.code_names}
+        for name in lesson.code_names:
+            parts.pop(name, None)
+        if exercise in lesson.code_names:
+            parts |= dict.fromkeys(lesson.code_names[: lesson.code_names.index(exercise)], lesson)
+        return parts
+
+    def worked_notebook(self, lesson: Lesson) -> Path:
+        return self.solutions / lesson.name / lesson.notebook_name
+
+    def has_solutions(self, lesson: Lesson) -> bool:
+        return self.worked_notebook(lesson).is_file()
+
+    def reference_answer(self, lesson: Lesson, name: str) -> Answer:
+        if name == CHECKPOINT:
+            return checkpoint_answer(self.solutions / lesson.name / CHECKPOINT_FILE)
+        if lesson.name not in self._references:
+            cells = read_notebook(self.worked_notebook(lesson)).cells
+            self._references[lesson.name] = AnswerReader(cells)
+        parts = () if name == QUIZ else self.parts_before(lesson, name)
+        answer = self._references[lesson.name].answer(name, parts)
+        if answer is None:
+            raise LabError(f"{self.worked_notebook(lesson)} does not define `{name}`.")
+        return answer
+
+    def reference(self, lesson: Lesson, name: str) -> Program:
+        if name == CHECKPOINT:
+            path = self.solutions / lesson.name / CHECKPOINT_FILE
+            return Program(name, checkpoint_answer(path).source, file=path.read_bytes())
+        return self.on_references(lesson, self.reference_answer(lesson, name))
+
+    def on_references(self, lesson: Lesson, answer: Answer) -> Program:
+        """`answer`, with the reference for every part that it needs."""
+        homes = self.parts_before(lesson, answer.name)
+        parts = tuple(self.reference(homes[name], name) for name in answer.needs)
+        return Program(answer.name, answer.source, parts)
+
+
+def checkpoint_answer(path: Path) -> Answer:
+    source = f"from pathlib import Path\n{CHECKPOINT} = Path({str(path.resolve())!r})"
+    return Answer(CHECKPOINT, source)
+
+
+def lesson_names(root: Path) -> list[str]:
+    """The lessons in `root`/solutions, built or not."""
+    sources = root.glob("solutions/*/*.py")
+    return sorted(path.stem for path in sources if path.stem == path.parent.name)
+
+
+def resolve_name(name: str, lessons: list[str]) -> str:
+    """The lesson that `01_attention`, `01` or `1` means."""
+    for lesson in lessons:
+        if lesson == name or lesson.split("_")[0] == name.zfill(2):
+            return lesson
+    raise LabError(f"There is no lesson {name!r}. The lessons are {', '.join(lessons)}.")
+
+
+@cache
+def installed() -> Library:
+    return Library(content.ROOT / "notebooks", content.ROOT / "solutions")

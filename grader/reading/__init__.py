@@ -1,0 +1,1 @@
+"""From what was handed in to a notebook, and from its cells to the program of one answer."""

@@ -1,0 +1,136 @@
+"""Would it run on a GPU? Follow CUDA's rules about devices while computing on the CPU.
+
+Unlike fake or meta tensors, these hold real values, so a decoding loop can run to its end.
+"""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._C._functorch import is_functorch_wrapped_tensor
+from torch.overrides import TorchFunctionMode
+
+from grader.recording.student_lines import at_line
+
+_GPU = torch.device("cuda", 0)
+_MARK = "_on_pretend_gpu"
+# These read another tensor's shape or values across devices, and stay where the first one is.
+_FOLLOW_FIRST = {
+    *("__setitem__", "copy_", "expand_as", "index_put", "index_put_", "new_tensor"),
+    *("reshape_as", "tensor_split", "view_as"),
+}
+_CANNOT_FOLLOW = {"get_device", "untyped_storage", "storage", "pin_memory"}
+
+
+class _CannotTell(Exception):
+    pass
+
+
+def device_fault(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> str | None:
+    """What would go wrong on a GPU, or None if nothing would, or there is no telling."""
+    for value in (function, *args, *kwargs.values()):
+        owner = getattr(value, "__self__", value)
+        moved = [*owner.parameters(), *owner.buffers()] if isinstance(owner, nn.Module) else value
+        for tensor in _tensors(moved):
+            setattr(tensor, _MARK, True)
+    mode = _PretendGpu()
+    try:
+        with mode:
+            result = function(*args, **kwargs)
+    except Exception:
+        return mode.fault
+    if not mode.fault and any(t.ndim and not _on_gpu(t) for t in _tensors(result)):
+        return (
+            "With a GPU in use, your result would be on the CPU. A new tensor is on the CPU unless "
+            "you give it a device, and `.to(device)` returns a copy: it doesn't move the original."
+        )
+    return mode.fault
+
+
+class _PretendGpu(TorchFunctionMode):
+    fault: str | None = None
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        name = getattr(func, "__name__", "")
+        if name == "__get__" and _on_gpu(args[0]):
+            facts = {"device": _GPU, "is_cuda": True, "is_cpu": False}
+            if (attribute := getattr(func.__self__, "__name__", "")) in facts:
+                return facts[attribute]
+        if name in _CANNOT_FOLLOW or (name == "type" and len(args) == 1 and not kwargs):
+            raise _CannotTell
+        if any(map(is_functorch_wrapped_tensor, _tensors(args))):  # vmap drops the marks
+            raise _CannotTell
+        if name in ("cuda", "cpu"):
+            return _placed(args[0], name == "cuda", args[0])
+        target = self._destination(name, args, kwargs)
+        if name == "to":
+            args = tuple("cpu" if isinstance(a, str | torch.device) else a for a in args)
+        if kwargs.get("device") is not None:
+            kwargs["device"] = "cpu"
+        result = func(*args, **kwargs)
+        if isinstance(result, Tensor) and args and name in ("to", "as_tensor", "type_as"):
+            return _placed(result, target, args[0])
+        if target and name != "__setitem__":
+            for tensor in _tensors(result):
+                setattr(tensor, _MARK, True)
+        return result
+
+    def _destination(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether the result is on the GPU. Notes a fault where CUDA would raise."""
+        named = [kwargs.get("device"), *(args[1:] if name == "to" else ())]
+        if isinstance(kwargs.get("device"), int):
+            return True
+        for device in named:
+            if isinstance(device, str | torch.device):
+                return torch.device(device).type == "cuda"
+        tensors = list(_tensors([args, kwargs]))
+        if name in ("to", "type_as"):
+            return _on_gpu(tensors[-1])
+        if name in ("tensor", "as_tensor"):
+            return _on_gpu(args[0]) if args else False
+        if name in _FOLLOW_FIRST or (name == "__getitem__" and _on_gpu(args[0])):
+            return _on_gpu(args[0])
+        if not any(map(_on_gpu, tensors)):
+            return False
+        if name in ("numpy", "__array__"):
+            self._note("NumPy cannot read a tensor that is on a GPU")
+        elif any(tensor.ndim and not _on_gpu(tensor) for tensor in tensors):
+            if name == "__getitem__" and not any(t.ndim for t in tensors[1:]):
+                return False  # a one-number index is read back, so any tensor accepts it
+            self._note("a tensor that was made on the CPU meets one that is on the GPU")
+        return True
+
+    def _note(self, what: str) -> None:
+        where = at_line(traceback.extract_stack(sys._getframe()))
+        self.fault = self.fault or (
+            f"This works on the CPU but would fail on a GPU: {what}{where}. A new tensor is on "
+            "the CPU unless you give it a device, and `.to(device)` moves only a module's "
+            "parameters and buffers."
+        )
+
+
+def _placed(result: Tensor, on_gpu: bool, original: object) -> Tensor:
+    if result is original and _on_gpu(result) != on_gpu:
+        result = result.clone()
+    setattr(result, _MARK, on_gpu)
+    return result
+
+
+def _on_gpu(value: object) -> bool:
+    return getattr(value, _MARK, False)
+
+
+def _tensors(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors(item)

@@ -1,0 +1,74 @@
+"""A new interpreter that runs one owner's jobs, for as long as they leave it as they found it."""
+
+import builtins
+import json
+import math
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Iterator
+from types import ModuleType
+from typing import Any, NoReturn
+
+import einops
+import torch
+
+from grader.workers.confined_process import CollectedSuites, ConfinedProcess, settle_torch
+from grader.workers.sandbox.landlock import READ
+from grader.workers.worker_folder import JOB, SUITES, WorkerFolder
+
+_SHARED = (builtins, math, einops, torch, torch.nn, torch.nn.functional)
+_SHARED_CLASSES = (torch.Tensor, torch.nn.Module)
+_REPLACED_BY_TORCH = {"manual_seed"}  # when it first makes an optimiser
+
+
+def serve_one_owner(worker_folder: WorkerFolder) -> NoReturn:
+    """Writes its process id, and then a line after each job. It exits if it is unfit for more."""
+    # An answer's standard streams lead nowhere, so these are copies.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", 0)
+    replies.write(b"%d\n" % os.getpid())
+    settle_torch()
+    try:
+        for _ in _run_jobs(worker_folder, map(json.loads, requests)):
+            os.chdir(
+                worker_folder.path
+            )  # whatever stays in the scratch folder is taken for a stray
+            replies.write(b"done\n")
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)  # without waiting for an answer's threads
+
+
+def _run_jobs(worker_folder: WorkerFolder, requests: Iterable[dict[str, Any]]) -> Iterator[None]:
+    later_jobs = [(str(worker_folder.path / name), READ) for name in (JOB, SUITES)]
+    child, settings = None, {}
+    for request in requests:
+        child = child or ConfinedProcess(
+            worker_folder, [*ConfinedProcess.grants(worker_folder, request["private"]), *later_jobs]
+        )
+        if request["suites"] not in settings:
+            settings[request["suites"]] = CollectedSuites.prepare(worker_folder)
+        before = _shared_state()
+        child.run(settings[request["suites"]])
+        if _shared_state() != before:
+            return
+        yield
+
+
+def _shared_state() -> list[object]:
+    """What one answer might change, to the cost of the next."""
+    names = [
+        {
+            name: id(value)
+            for name, value in vars(owner).items()
+            if not isinstance(value, ModuleType) and name not in _REPLACED_BY_TORCH
+            if owner in _SHARED_CLASSES or not name.startswith("_")
+        }
+        for owner in (*_SHARED, *_SHARED_CLASSES)
+    ]
+    modes = [torch.is_autocast_enabled("cpu"), torch.is_inference_mode_enabled()]
+    modes += [torch.are_deterministic_algorithms_enabled(), torch.is_anomaly_enabled()]
+    defaults = [torch.get_default_dtype(), torch.get_default_device(), torch.get_num_threads()]
+    return [names, modes, defaults, threading.active_count(), sys.getrecursionlimit()]
