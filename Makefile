@@ -3,13 +3,16 @@ BIN := .venv/bin
 ENV := .venv/installed
 
 .DEFAULT_GOAL := lab
-.PHONY: env lab test lint build benchmarks
+.PHONY: env lab quick test lint build benchmarks
 
 env: $(ENV)
 
 # Options for JupyterLab go in ARGS, as in: make lab ARGS="--no-browser --port 8890"
 lab: $(ENV)
 	$(BIN)/attnlab start work $(ARGS)
+
+quick: lint
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
@@ -18,6 +21,7 @@ lint: $(ENV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy grader solutions/*/[0-9]*.py
+	$(BIN)/lint-imports --no-logo
 
 build: $(ENV)
 	$(BIN)/attnlab build

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 IN_PACKAGE = "_content"  # their folder in a wheel or a kit
-PLACE = f"{_PACKAGE.name}/{IN_PACKAGE}"
+PLACE = f"{PACKAGE.name}/{IN_PACKAGE}"
 
-ROOT = _PACKAGE / IN_PACKAGE if (_PACKAGE / IN_PACKAGE).is_dir() else _PACKAGE.parent
+ROOT = PACKAGE / IN_PACKAGE if (PACKAGE / IN_PACKAGE).is_dir() else PACKAGE.parent
 DATA = ROOT / "data"
 KIT = "kit.json"  # marks the folder that a student kit was unpacked to
 CARRIED = "carried"  # in ROOT: the earlier answers that a notebook for Colab has brought along
@@ -15,7 +15,7 @@ CARRIED = "carried"  # in ROOT: the earlier answers that a notebook for Colab ha
 
 def package_files() -> dict[str, bytes]:
     """The code and the data, without any lesson, by their paths in an installation."""
-    return dict([*files_in(_PACKAGE, _PACKAGE.name), *files_in(DATA, f"{PLACE}/data")])
+    return dict([*files_in(PACKAGE, PACKAGE.name), *files_in(DATA, f"{PLACE}/data")])
 
 
 def files_in(folder: Path, place: str) -> Iterator[tuple[str, bytes]]:

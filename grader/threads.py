@@ -65,5 +65,5 @@ _THREADS = _Threads()
 
 
 def fit_threads(*_: object) -> None:
-    """Go by the load since the last call. Torch's own setting, or the user's, is the most."""
+    """Set torch's threads by the load since the last call, and never above its own setting."""
     _THREADS.fit()

@@ -5,19 +5,17 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-import grader
-
 
 @cache
 def source_digest() -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(grader.__path__[0]).glob("[a-z]*/**/*.py"), key=Path.as_posix):
+    for path in sorted(Path(__file__).parent.glob("[a-z]*/**/*.py"), key=Path.as_posix):
         digest.update(path.read_text(encoding="utf-8").encode())
     return digest.hexdigest()
 
 
 def full_version() -> str:
-    """With a digest, since two clones of one version can differ."""
+    """The version, with a digest of the code, since two clones of one version can differ."""
     return f"{version('attention-lab')} ({source_digest()[:7]})"
 
 

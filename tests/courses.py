@@ -82,6 +82,30 @@ class Classroom:
         path.write_text(json.dumps(json.loads(path.read_bytes()) | settings))
 
 
+class Instructor(Classroom):
+    """An instructor at the command line, inside their course."""
+
+    attnlab = staticmethod(attnlab)
+
+    def write(self, name, content):
+        (path := self.root / name).write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return path
+
+    def enrol(self, sheet):
+        return self.attnlab("roster", self.write("roster.csv", sheet))
+
+    def submitted(self):
+        folders = (self.root / "submitted").glob(f"*/{self.name}")
+        return {
+            folder.parent.name: sorted(
+                str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file()
+            )
+            for folder in folders
+        }
+
+
 def snapshot(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 

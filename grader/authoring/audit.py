@@ -51,7 +51,7 @@ def audit_results(library: Library, key: RecordedKey) -> Iterator[AuditResult]:
 
 
 def run_once() -> RunJob:
-    """For one key. A mistake's recording serves both for its fingerprint and for its audit."""
+    """A way to run jobs that records each program only once. Use one for each key."""
     recordings: dict[Program, Recording] = {}
 
     def run(job: Job) -> Recording:

@@ -14,6 +14,7 @@ from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.errors import LabError
 from grader.lessons.lesson import HIDDEN_TESTS, MANIFEST, RECORDINGS, VISIBLE_TESTS
 from grader.lessons.library import Library
+from grader.recording.job import RunJob
 from grader.recording.suites import run_job
 
 
@@ -23,7 +24,7 @@ def build_lesson(root: Path, name: str) -> list[Path]:
     if student_copy.is_file() and has_been_worked_in(student_copy):
         raise LabError(f"{student_copy} holds someone's work. Move it away, then build again.")
     changed = []
-    for path, content in _generate(root, name).items():
+    for path, content in _generate(root, name, run_job).items():
         if not is_current(root / path, content):
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(content)
@@ -31,12 +32,12 @@ def build_lesson(root: Path, name: str) -> list[Path]:
     return changed
 
 
-def stale_files(root: Path, name: str) -> list[Path]:
-    generated = _generate(root, name)
+def stale_files(root: Path, name: str, run: RunJob = run_job) -> list[Path]:
+    generated = _generate(root, name, run)
     return [path for path, content in generated.items() if not is_current(root / path, content)]
 
 
-def _generate(root: Path, name: str) -> dict[Path, bytes]:
+def _generate(root: Path, name: str, run: RunJob) -> dict[Path, bytes]:
     """Recording needs the new notebook and manifest on disk, so this works in a copy."""
     with tempfile.TemporaryDirectory() as temporary:
         copy = Path(temporary)
@@ -48,7 +49,7 @@ def _generate(root: Path, name: str) -> dict[Path, bytes]:
             (copy / path).parent.mkdir(parents=True, exist_ok=True)
             (copy / path).write_bytes(content)
         library = _library(copy)
-        key = RecordedKey(library, library.lesson(name), PUBLIC_SEED, run_job, hidden=False)
+        key = RecordedKey(library, library.lesson(name), PUBLIC_SEED, run, hidden=False)
         return files | {Path("notebooks", name, RECORDINGS): key.to_bytes()}
 
 

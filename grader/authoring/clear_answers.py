@@ -6,7 +6,7 @@ from typing import Any
 from nbformat import NotebookNode
 from nbgrader.preprocessors import ClearSolutions
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.lessons.lesson import CHECKPOINT, QUIZ
 
 

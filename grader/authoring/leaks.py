@@ -22,7 +22,7 @@ _PRIVATE_REGION = re.compile(r"### BEGIN (SOLUTION|HIDDEN TESTS)(.*?)### END \1"
 def find_leaks(
     library: Library, lesson: Lesson, source: Path, released: Path, secret: str | None = None
 ) -> list[str]:
-    """`source` is the worked notebook that the folder `released` was made from."""
+    """A sentence for each leak in `released`, which was made from the worked notebook `source`."""
     worked = read_notebook(source).cells
     telling = dict(_telling(library, lesson, worked))
     telling |= {secret: "the course's secret"} if secret else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.errors import LabError
 from grader.lessons.lesson import CHECKPOINT, QUIZ, Exercise, Lesson, Signature
 
@@ -15,7 +15,7 @@ from grader.lessons.lesson import CHECKPOINT, QUIZ, Exercise, Lesson, Signature
 def describe_lesson(
     notebook: NotebookNode, folder: Path, suites: list[Path], parts: Collection[str]
 ) -> Lesson:
-    """`parts` names the earlier lessons' exercises."""
+    """The lesson that a notebook and its suites define. `parts` names earlier exercises."""
     cells = {grade_id(cell): cell for cell in notebook.cells}
     tests = [
         [argument.arg for argument in node.args.args]

@@ -7,6 +7,7 @@ from pathlib import Path
 import jupytext
 from nbformat import NotebookNode, from_dict
 
+from grader.authoring.cells import grade_id
 from grader.lessons.lesson import FORMAT
 
 _NBGRADER_DEFAULTS = {"grade": False, "locked": False, "solution": False, "task": False}
@@ -37,7 +38,3 @@ def read_source(path: Path) -> NotebookNode:
         seen[name] += 1
         cell.id = name if seen[name] == 1 else f"{name}-{seen[name]}"
     return notebook
-
-
-def grade_id(cell: NotebookNode) -> str | None:
-    return cell.metadata.get("nbgrader", {}).get("grade_id")

@@ -43,7 +43,7 @@ class EarlierWork:
         self._passes: dict[Program, bool] = {}
 
     def part(self, lesson: Lesson, name: str) -> EarlierPart:
-        """`lesson` is the one that teaches `name`."""
+        """The best version of the exercise `name`, which `lesson` teaches, and where it is from."""
         problem = f"no saved answer to it was found in {lesson.name}"
         for path in self.places(lesson):
             try:

@@ -5,15 +5,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from grader.checking.catalogue import Mistake, load_catalogue
+from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, WrongValue, take_fingerprint
 from grader.diagnosis.judge import judge
 from grader.diagnosis.verdict import Verdict
+from grader.diagnosis.wording import in_words
 from grader.errors import LabError
 from grader.lessons.lesson import HIDDEN_TESTS, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
 from grader.lessons.library import Library
 from grader.reading.program import Program
 from grader.recording.job import COURSE, Job, RunJob
-from grader.recording.recording import Recording, pack, unpack
+from grader.recording.recording import RecordedTest, Recording, pack, unpack
 
 PUBLIC_SEED = 0
 
@@ -85,8 +87,11 @@ class RecordedKey(Key):
             recording = self.record(self._library.reference(self.lesson, name))
             verdict = judge(self.lesson.exercises[name], recording, recording, list)
             if not verdict.passed:
-                reason = next((t.reason for t in recording.values() if t.stop), verdict.diagnosis)
                 failed = [result.title for result in verdict.results if not result.passed]
+                stops = (
+                    Finding(Basis.ERROR, t.stop, t.details) for t in recording.values() if t.stop
+                )
+                reason = next((in_words(s, RecordedTest("")) for s in stops), verdict.diagnosis)
                 raise LabError(f"The reference for `{name}` fails {failed}: {reason}")
             self._expected[name] = recording
         return self._expected[name]
@@ -107,5 +112,7 @@ class RecordedKey(Key):
     def to_bytes(self) -> bytes:
         """The file that a ShippedKey reads."""
         names = [name for name in self.lesson.exercises if name != QUIZ]
+        for test in (t for name in names for t in self.expected(name).values() if t.cannot_tell):
+            raise LabError(f"On the reference, a probe can't tell, in the test “{test.title}”")
         fingerprints = {name: list(map(asdict, self.fingerprints(name))) for name in names}
         return pack({name: self.expected(name) for name in names}, fingerprints)

@@ -33,11 +33,11 @@ def read_choices(source: str) -> object:
 
 
 def mark_quiz(library: Library, lesson: Lesson, choices: object) -> Verdict:
-    """Where the solutions are not installed, this only checks that every question is answered."""
+    """The verdict on a quiz. Without the solutions, only whether each question is answered."""
     exercise = lesson.exercises[QUIZ]
     if not isinstance(choices, Mapping):
         problem = '`quiz` must be a dictionary from question numbers to letters, as in {1: "a"}.'
-        return Verdict(exercise, VerdictKind.PROPERTY, diagnosis=problem)
+        return Verdict(exercise, VerdictKind.PROPERTY, explanation=problem)
     letters = {str(number): _letter(choice) for number, choice in choices.items()}
     if not any(letters.values()):
         return not_started(exercise, 'put a letter such as "a" beside each question\'s number.')

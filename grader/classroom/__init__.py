@@ -1,1 +1,1 @@
-"""The nbgrader course and the preprocessors that grade in it."""
+"""An nbgrader course: a class is released to, collected, graded, marked and exported."""

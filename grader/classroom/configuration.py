@@ -5,13 +5,13 @@ from nbgrader.converters import GenerateAssignment
 from traitlets.config import Config
 
 from grader.authoring.clear_answers import ClearAnswers
-from grader.classroom.grade.rebuild import RebuildSubmission
-from grader.classroom.marking.feedback import FeedbackExporter
 from grader.classroom.plugins.autograde import GradeLessons
 from grader.classroom.plugins.exchange import Collect, ReleaseFeedback
-from grader.classroom.plugins.execute import ExecuteOthers
+from grader.classroom.plugins.execute import ExecuteInSandbox
 from grader.classroom.plugins.export import SafeCsvExport
+from grader.classroom.plugins.feedback import FeedbackExporter
 from grader.classroom.plugins.marking_page import MarkingPage
+from grader.classroom.plugins.rebuild import RebuildSubmission
 from grader.classroom.plugins.score_tests import ScoreTests
 
 
@@ -30,7 +30,7 @@ def configure(c: Config) -> None:
         stock.CheckCellMetadata,
     ]
     c.Autograde.autograde_preprocessors = [
-        ExecuteOthers,
+        ExecuteInSandbox,
         stock.IgnorePattern,
         ScoreTests,
         stock.LimitOutput,

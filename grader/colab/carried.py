@@ -11,7 +11,8 @@ from grader.lessons.library import Library
 from grader.reading.answers import AnswerReader
 from grader.reading.notebook import Cell, read_notebook
 
-_FOR_LESSONS = ("checking", "lab", "student")  # the packages that a running lesson imports
+# The packages that a running lesson imports.
+_FOR_LESSONS = ("reading", "lessons", "recording", "diagnosis", "checking", "lab", "student")
 
 
 def what_a_lesson_needs(

@@ -18,13 +18,14 @@ from pathlib import Path
 MAX_KIT_MB = 200
 # Colab has them all. Elsewhere, only what is absent gets installed.
 PACKAGES = ("einops", "matplotlib", "numpy", "psutil", "pytest", "safetensors", "torch", "tqdm")
+MORE_PACKAGES = {"14_serving": ["cloudpickle"]}
 
 
 def set_up(lesson: str, url: str, carried: str, use_drive: bool) -> None:
     if any(importlib.metadata.distributions(name="attention-lab")):
         return
     if "grader" not in sys.modules:
-        install_what_is_absent()
+        install_what_is_absent([*PACKAGES, *MORE_PACKAGES.get(lesson, [])])
         sys.path.insert(0, str(unpack(lesson, url, carried)))
     host = importlib.import_module("grader.host")
     if use_drive and host.on_colab() and not host.google_drive():
@@ -42,10 +43,10 @@ def set_up(lesson: str, url: str, carried: str, use_drive: bool) -> None:
         )
 
 
-def install_what_is_absent() -> None:
+def install_what_is_absent(packages: list[str]) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         raise RuntimeError("Attention Lab needs Python 3.11 or later. Choose a newer runtime.")
-    if absent := [name for name in PACKAGES if importlib.util.find_spec(name) is None]:
+    if absent := [name for name in packages if importlib.util.find_spec(name) is None]:
         print(f"Installing {', '.join(absent)}.")
         command = [sys.executable, "-m", "pip", "install", "--quiet", *absent]
         if (pip := subprocess.run(command, capture_output=True, text=True)).returncode:

@@ -13,7 +13,7 @@ from grader.commands.shared import LessonName, named_lessons, open_setup, save
 from grader.errors import LabError
 from grader.lessons.lesson import Lesson
 from grader.lessons.library import installed
-from grader.recording.job import run_here
+from grader.student.session import run_here
 from grader.student.workspace import nearest_lessons
 
 

@@ -22,9 +22,9 @@ def collect(
 ) -> None:
     """Put each student's files into submitted/. Earlier attempts are kept in attempts/."""
     from grader.classroom.collect.collect import collect_download, collect_exchange
+    from grader.classroom.collect.download import open_download
     from grader.classroom.course.clock import Clock
     from grader.classroom.course.roster import Roster
-    from grader.classroom.lms.download import open_download
     from grader.classroom.lms.sheet import Sheet
     from grader.classroom.lms.times import read_times
 

@@ -50,12 +50,13 @@ def roster(
 ) -> None:
     """Add the students in a Canvas, Moodle or Blackboard grade sheet, or in a plain CSV."""
     from grader.classroom.course.roster import Roster
+    from grader.classroom.lms.enrol import enrol
     from grader.classroom.lms.sheet import Sheet
 
     setup, read = open_setup(), Sheet.read(sheet, encoding)
     with setup.gradebook() as gradebook:
         everyone = Roster(setup.course, gradebook)
-        new, known = everyone.read(read)
+        new, known = enrol(read, everyone)
     example = everyone.people[[*new, *known][0]]
     print(f"Added {len(new)} students, and updated {len(known)}.", end=" ")
     print(

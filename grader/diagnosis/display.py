@@ -73,8 +73,7 @@ def _headline(verdict: Verdict) -> str:
 
 def _paragraphs(verdict: Verdict) -> Iterator[str]:
     is_marked_quiz = verdict.exercise.name == QUIZ and verdict.results
-    if verdict.diagnosis and not is_marked_quiz:
-        text = verdict.diagnosis.removeprefix("not started: ")
+    if (text := verdict.explanation) and not is_marked_quiz:
         yield text[0].upper() + text[1:]
         if verdict.results:
             yield f"Reread: {verdict.exercise.section}"

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from grader.diagnosis.compare import magnitude, same_numbers
-from grader.diagnosis.findings import find_fault
+from grader.diagnosis.faults import find_fault
 from grader.recording.recording import Array, Recording, Value
 
 PROJECTIONS = 4

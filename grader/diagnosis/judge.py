@@ -1,13 +1,15 @@
-"""Compare a recording with the reference's, and climb the ladder of diagnoses. Runs no answer."""
+"""Compare a recording with the reference's, and choose the finding to lead with. Runs no answer."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from grader.diagnosis.compare import close
-from grader.diagnosis.findings import Basis, Finding, find_fault
+from grader.diagnosis.faults import find_fault
+from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, recognise
 from grader.diagnosis.verdict import Picture, TestOutcome, Verdict, VerdictKind, not_started
+from grader.diagnosis.wording import in_words
 from grader.lessons.lesson import Exercise
 from grader.recording.recording import RecordedTest, Recording, Stop
 
@@ -23,20 +25,19 @@ def judge(
     known_mistakes: Callable[[], list[Fingerprint]],
 ) -> Verdict:
     got = {test: recording.get(test, RecordedTest("")) for test in expected}
-    visible = [got[test] for test in expected if not expected[test].hidden]
-    if visible and visible[0].stop is Stop.STUB:
-        return not_started(exercise, f"{visible[0].reason} Replace that line with your code.")
+    visible = [test for test in expected if not expected[test].hidden]
     findings = {test: f for test in expected if (f := find_fault(got[test], expected[test]))}
+    words = {test: in_words(finding, expected[test]) for test, finding in findings.items()}
+    if visible and got[visible[0]].stop is Stop.STUB:
+        return not_started(exercise, f"{words[visible[0]]} Replace that line with your code.")
     results = tuple(
-        TestOutcome(
-            t.title, test not in findings, findings[test].text if test in findings else "", t.hidden
-        )
-        for test, t in expected.items()
+        TestOutcome(recorded.title, test not in findings, words.get(test, ""), recorded.hidden)
+        for test, recorded in expected.items()
     )
-    printed = next((recorded.printed for recorded in visible if recorded.printed), "")
+    printed = next((got[test].printed for test in visible if got[test].printed), "")
     if not findings:
         return Verdict(exercise, VerdictKind.PASSED, 1.0, None, results, printed=printed)
-    kind, diagnosis = _diagnose(got, expected, findings, known_mistakes)
+    kind, diagnosis = _diagnose(got, expected, findings, words, known_mistakes)
     credit = _credit(got, expected, findings)
     picture = _picture(got, expected, findings)
     return Verdict(exercise, kind, credit, diagnosis, results, picture, printed)
@@ -55,14 +56,15 @@ def _diagnose(
     got: Recording,
     expected: Recording,
     findings: dict[str, Finding],
+    words: dict[str, str],
     known_mistakes: Callable[[], list[Fingerprint]],
 ) -> tuple[VerdictKind, str]:
     (test, first), *later = findings.items()
-    for name, finding in findings.items():
+    for name in findings:
         if got[name].stop is Stop.OFF_LIMITS:
-            return VerdictKind.PROPERTY, finding.text
+            return VerdictKind.PROPERTY, words[name]
     if first.basis in (Basis.CONTRACT, Basis.CHANGED_INPUT):
-        return VerdictKind.PROPERTY, first.text
+        return VerdictKind.PROPERTY, words[test]
     if name_of_mistake := recognise(got, list(findings), known_mistakes()):
         return VerdictKind.KNOWN, name_of_mistake
     # A test's hint speaks of what it adds to the tests before it, so it fits the first failure.
@@ -70,23 +72,23 @@ def _diagnose(
     needs_no_hint = fails_at_once or first.basis in (Basis.CLAIM, Basis.SIDE_EFFECT)
     hint = "" if needs_no_hint else expected[test].hint
     if first.basis not in (Basis.PATTERN, Basis.ERROR, Basis.EXAMPLE):
-        return VerdictKind.PROPERTY, _join(first.text, hint)
+        return VerdictKind.PROPERTY, _join(words[test], hint)
     # A promise broken in a later test may be the cause. A pattern there is only a clue.
-    cause = next((f.text for _, f in later if f.basis in _PROMISES), "")
+    cause = next((words[name] for name, f in later if f.basis in _PROMISES), "")
     clues = (
-        f"In the test “{expected[name].title}”, {f.text}"
+        f"In the test “{expected[name].title}”, {words[name]}"
         for name, f in later
         if f.basis is Basis.PATTERN and not expected[name].hidden
     )
     if first.basis is Basis.PATTERN:
-        return VerdictKind.PROPERTY, _join(first.text, hint, cause)
+        return VerdictKind.PROPERTY, _join(words[test], hint, cause)
     if first.basis is Basis.ERROR:
-        return VerdictKind.ERROR, _join(first.text, hint, cause and f"Also: {cause}")
+        return VerdictKind.ERROR, _join(words[test], hint, cause and f"Also: {cause}")
     if cause:
         return VerdictKind.PROPERTY, _join(cause, hint)
     clue = next(clues, "")
     return (VerdictKind.PROPERTY if hint or clue else VerdictKind.EXAMPLE), _join(
-        hint, first.text, clue
+        hint, words[test], clue
     )
 
 

@@ -8,7 +8,7 @@ from grader.recording.recording import Array
 
 
 class VerdictKind(StrEnum):
-    """How the diagnosis was reached."""
+    """Whether the exercise passed and, if not, what the diagnosis rests on."""
 
     PASSED = "passed"
     NOT_STARTED = "not started"
@@ -42,11 +42,17 @@ class Verdict:
     exercise: Exercise
     kind: VerdictKind
     credit: float = 0.0  # from 0 to 1
-    diagnosis: str | None = None
+    explanation: str | None = None
     results: tuple[TestOutcome, ...] = ()
     picture: Picture | None = None
     printed: str = ""
     remark: str = ""
+
+    @property
+    def diagnosis(self) -> str | None:
+        """For where no headline says what kind of verdict it is."""
+        is_blank = self.kind is VerdictKind.NOT_STARTED
+        return f"{self.kind}: {self.explanation}" if is_blank else self.explanation
 
     @property
     def passed(self) -> bool:
@@ -61,12 +67,12 @@ class Verdict:
 
 
 def not_started(exercise: Exercise, reason: str) -> Verdict:
-    return Verdict(exercise, VerdictKind.NOT_STARTED, diagnosis=f"not started: {reason}")
+    return Verdict(exercise, VerdictKind.NOT_STARTED, explanation=reason)
 
 
 def waiting(exercise: Exercise, part: str) -> Verdict:
-    diagnosis = (
+    explanation = (
         f"`{exercise.name}` uses your `{part}`, which does not pass its own check yet. "
         "Get that to pass, then check this one again."
     )
-    return Verdict(exercise, VerdictKind.WAITING, diagnosis=diagnosis)
+    return Verdict(exercise, VerdictKind.WAITING, explanation=explanation)

@@ -2,17 +2,18 @@
 
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from grader.torch_internals import watch_operations
 
 # torch.tensor(...) fills its result unseen, and then passes it through this operation.
 _LIFT_FRESH = torch.ops.aten.lift_fresh.default
 
 
-class MemoryMeter(TorchDispatchMode):
+class MemoryMeter:
     """Watches the tensors that are made inside `with MemoryMeter() as meter:`.
 
     A view of a tensor takes no new memory, so it isn't counted. Neither is the scratch space that
@@ -23,18 +24,18 @@ class MemoryMeter(TorchDispatchMode):
     """
 
     def __init__(self) -> None:
-        super().__init__()
         self.largest = self.peak_numbers = self.peak_bytes = 0
         self._numbers = self._bytes = 0
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first use spends seconds on importing torch's compiler
+    def __enter__(self) -> Self:
+        self._watching = watch_operations(self._count)
+        self._watching.__enter__()
+        return self
 
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
+    def __exit__(self, *error: Any) -> None:
+        self._watching.__exit__(*error)
+
+    def _count(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
         if func.is_view and func is not _LIFT_FRESH:
             return result

@@ -14,7 +14,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, chdir
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from torch import Tensor
 
 from grader.errors import LabError
 from grader.lab.shipping import pack
+from grader.torch_internals import gloo_options
 
 AllReduce = Callable[[Tensor], Tensor]
 
@@ -136,10 +136,9 @@ def _end_with_the_parent() -> None:
 
 def _join(folder: Path, rank: int, world_size: int, seconds: float) -> AllReduce:
     # `init_process_group` would listen on the address of the host's name, open to the network.
+    if (options := gloo_options(LOOPBACK, seconds)) is None:
+        raise LabError("This version of torch can't be told to keep to this machine.")
     gloo: Any = dist.ProcessGroupGloo
-    options = gloo._Options()
-    options._devices = [gloo.create_device(hostname=LOOPBACK)]
-    options._timeout = timedelta(seconds=seconds)
     with chdir(folder):  # on Windows, the store can't open a path that is not ASCII
         store = dist.FileStore("store", world_size)  # type: ignore[attr-defined]
         group = gloo(store, rank, world_size, options)

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from grader.lab.devices import first_line, is_out_of_memory, seconds_per_call
 from grader.lab.run import Parts, Run
 from grader.lab.tasks import PAD
+from grader.torch_internals import watch_operations
 
 # The host needs the values: to hand them to Python, or to know the shape of the result.
 _READS = {"_local_scalar_dense", "equal", "is_nonzero", "nonzero", "masked_select", "_unique2"}
@@ -101,22 +101,16 @@ def host_reads(work: Callable[[], object]) -> Counter[str]:
 
     It sees `.item()`, `if tensor:` and selection by a mask, but not `.tolist()` or `.cpu()`.
     """
-    with _HostReads() as mode:
-        work()
-    return mode.reads
+    reads: Counter[str] = Counter()
 
-
-class _HostReads(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.reads: Counter[str] = Counter()
-
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
+    def count(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__
         if name in _READS:
-            self.reads["a value is read back"] += 1
+            reads["a value is read back"] += 1
         elif name in _INDEXING and any(i is not None and i.dtype == torch.bool for i in args[1]):
-            self.reads["a mask is used as an index"] += 1
-        return func(*args, **(kwargs or {}))
+            reads["a mask is used as an index"] += 1
+        return func(*args, **kwargs)
+
+    with watch_operations(count) as is_watching:
+        work()
+    return reads if is_watching else Counter(["can't tell, with this version of torch"])

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from grader.errors import LabError
+from grader.files import require_known_format
 
 FORMAT = 1
 MAX_HEADER_CHARACTERS = 2**20
@@ -74,8 +75,7 @@ def _header(content: bytes, refusal: str) -> dict[str, Any]:
     try:
         text = json.loads(content[_LENGTH_BYTES:end])["__metadata__"][_KEY]
         header: dict[str, Any] = json.loads(text[:MAX_HEADER_CHARACTERS])
-        if header["format"] > FORMAT:
-            raise LabError(f"{refusal}: it comes from a newer Attention Lab. Upgrade to open it.")
+        require_known_format(header, FORMAT, f"{refusal}: it")
     except (KeyError, TypeError, ValueError, RecursionError):
         raise LabError(f"{refusal}: it lacks the header that lesson 8's training writes.") from None
     return header

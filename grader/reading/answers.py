@@ -1,4 +1,4 @@
-"""The one reader: from a notebook's cells to each answer and the code that it needs."""
+"""Find each answer in a notebook's cells, with the code that it needs."""
 
 import builtins
 import re

@@ -1,88 +1,123 @@
-"""The files in a folder or a zip, and in the zips that a folder holds. Nothing is unpacked."""
+"""List the files in a folder or a zip. Nothing is unpacked, and no link is followed."""
 
+import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import IO, Any
 
 from grader.errors import LabError
 from grader.reading.notebook import MAX_FILE_MB
 
-MAX_FILES = 2_000
+MAX_FILES = 2_000  # in one submission
 MAX_DEPTH = 10
-_LITTER = {"__MACOSX", "__pycache__", "venv"}
 READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
-PLAIN_COMPRESSION = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # no other can stop at a limit
+_LITTER = ("__MACOSX", "__pycache__", "venv", "Thumbs.db")
+_PLAIN_COMPRESSION = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # no other can stop at a limit
 
 
 @dataclass(frozen=True)
-class Entry:
-    path: Path  # within what was handed in; for people to read
+class ListedFile:
+    parts: tuple[str, ...]  # of its path within what was listed
     size: int
-    file: Path
-    member: zipfile.ZipInfo | None = None  # if `file` is the zip that holds it
+    open: Callable[[], Any]  # gives a binary file
+    is_special: bool = False  # a link, a device, or a folder that lies too deep
+    is_in_a_zip: bool = False
+    is_plainly_stored: bool = True
+
+    def __str__(self) -> str:
+        return "/".join(self.parts)
+
+    @property
+    def path(self) -> Path:
+        return Path(*self.parts)
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return self.parts[-1]
 
     def read(self, limit: int = MAX_FILE_MB * 2**20) -> bytes:
-        limit = min(limit, self.size)
+        """Its content, up to `limit` and its stated size, whatever it really unpacks to."""
         try:
-            if self.member is None:
-                with self.file.open("rb") as file:
-                    return file.read(limit)
-            if self.member.compress_type not in PLAIN_COMPRESSION:
+            if not self.is_plainly_stored:
                 raise ValueError("only plain zip compression is read")
-            with zipfile.ZipFile(self.file) as archive, archive.open(self.member) as member:
-                return member.read(limit)
+            with self.open() as file:
+                return file.read(min(limit, self.size))
         except READ_ERRORS as error:
-            raise LabError(f"Cannot read {self.path}: {error}.") from None
+            raise LabError(f"Cannot read {self.path}: {error}.") from error
+
+
+def in_folder(folder: Path, above: tuple[str, ...] = ()) -> Iterator[ListedFile]:
+    for path in (path for path in folder.iterdir() if not is_litter(path.name)):
+        parts, status = (*above, path.name), path.lstat()
+        if stat.S_ISDIR(status.st_mode) and len(parts) <= MAX_DEPTH:
+            yield from in_folder(path, parts)
+        else:
+            is_special = not stat.S_ISREG(status.st_mode)
+            yield ListedFile(parts, status.st_size, partial(path.open, "rb"), is_special)
+
+
+def in_zip(
+    members: Iterable[zipfile.ZipInfo],
+    open_member: Callable[[zipfile.ZipInfo], IO[bytes]],
+    above: tuple[str, ...] = (),
+) -> Iterator[ListedFile]:
+    """A zip's files, litter included. A name that begins with a slash has "" as its first part."""
+    for member in (each for each in members if not each.filename.endswith(("/", "\\"))):
+        names = [name for name in member.filename.replace("\\", "/").split("/") if name != "."]
+        yield ListedFile(
+            (*above, *(names or [""])),
+            member.file_size,
+            partial(open_member, member),
+            is_special=stat.S_ISLNK(member.external_attr >> 16),
+            is_in_a_zip=True,
+            is_plainly_stored=member.compress_type in _PLAIN_COMPRESSION,
+        )
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER
 
 
 def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def entries(path: Path) -> list[Entry]:
-    """In order of name, without links, hidden files or an archiver's litter."""
-    found = _in_folder(path, Path()) if path.is_dir() else _in_zip(path, Path())
-    files = list(islice(found, MAX_FILES + 1))
-    if len(files) > MAX_FILES:
+def submitted_files(path: Path) -> list[ListedFile]:
+    """Those in a zip, or in a folder and the zips that it holds, in order of name."""
+    found = _with_its_zips(path) if path.is_dir() else _in_submitted_zip(path, ())
+    if len(files := list(islice(found, MAX_FILES + 1))) > MAX_FILES:
         raise LabError(f"There are more than {MAX_FILES:,} files.")
-    return sorted(files, key=lambda entry: entry.path)
+    return sorted(files, key=lambda file: file.parts)
 
 
-def _in_folder(root: Path, folder: Path) -> Iterator[Entry]:
-    if len(folder.parts) > MAX_DEPTH:
-        raise LabError(f"Its folders are nested more than {MAX_DEPTH} deep.")
-    for file in (root / folder).iterdir():
-        path = folder / file.name
-        if file.is_symlink() or _is_litter(file.name):
-            continue
-        if file.is_dir():
-            yield from _in_folder(root, path)
-        elif file.is_file():
-            yield Entry(path, file.stat().st_size, file)
-            if is_zip(file) and zipfile.is_zipfile(file):
-                yield from _in_zip(file, path)
+def _with_its_zips(folder: Path) -> Iterator[ListedFile]:
+    for file in in_folder(folder):
+        path = folder / file.path
+        if file.is_special and path.is_dir() and not path.is_symlink():
+            raise LabError(f"Its folders are nested more than {MAX_DEPTH} deep.")
+        if not file.is_special:
+            yield file
+            if is_zip(path) and zipfile.is_zipfile(path):
+                yield from _in_submitted_zip(path, file.parts)
 
 
-def _in_zip(file: Path, place: Path) -> Iterator[Entry]:
-    if file.stat().st_size > MAX_FILE_MB * 2**20:
-        raise LabError(f"{file.name} is over {MAX_FILE_MB} MB.")
+def _in_submitted_zip(path: Path, above: tuple[str, ...]) -> Iterator[ListedFile]:
+    if path.stat().st_size > MAX_FILE_MB * 2**20:
+        raise LabError(f"{path.name} is over {MAX_FILE_MB} MB.")
     try:
-        with zipfile.ZipFile(file) as archive:
-            members = archive.infolist()
+        with zipfile.ZipFile(path) as archive:
+            files = in_zip(archive.infolist(), partial(_open_member, path), above)
     except READ_ERRORS as error:
-        raise LabError(f"Cannot read {file.name}: {error}.") from None
-    for member in members:
-        parts = [p for p in PurePosixPath(member.filename.replace("\\", "/")).parts if p != "/"]
-        if parts and not member.is_dir() and not any(map(_is_litter, parts)):
-            yield Entry(place.joinpath(*parts), member.file_size, file, member)
+        raise LabError(f"Cannot read {path.name}: {error}.") from None
+    return (file for file in files if not any(map(is_litter, file.parts)))
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
+def _open_member(path: Path, member: zipfile.ZipInfo) -> IO[bytes]:
+    """Anew each time, since a folder may hold more zips than can be kept open."""
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(member)  # which keeps the file open until it is closed itself

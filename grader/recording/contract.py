@@ -21,25 +21,23 @@ MAX_SHOWN_ELEMENTS = 16
 class BrokenContract(BaseException):
     """Ends a test. Not an Exception, so that the answer's own `except` can't swallow it."""
 
-    def __init__(self, stop: Stop, reason: str) -> None:
+    def __init__(self, stop: Stop, **details: object) -> None:
         self.stop = stop
-        self.reason = reason
+        self.details = {name: str(fact) for name, fact in details.items()}
 
 
 class ContractWatcher:
     def __init__(self, exercise: Exercise, parts: Collection[str], recorded: RecordedTest) -> None:
         self._exercise = exercise
         self._parts = parts
-        self._recorded_test = recorded
+        self._test = recorded
 
     def wrap(self, answer: Any) -> Any:
         name, calls = self._exercise.name, self._exercise.calls
         if not calls:
             return answer
         if not callable(answer):
-            raise BrokenContract(
-                Stop.CONTRACT, f"`{name}` is {_kind(answer)}, and can't be called."
-            )
+            raise BrokenContract(Stop.NOT_CALLABLE, name=name, got=_kind(answer))
         if name in calls:
             return self._watched(answer, calls[name])
         return lambda *args, **kwargs: self._construct(answer, args, kwargs)
@@ -48,15 +46,12 @@ class ContractWatcher:
         name, calls = self._exercise.name, self._exercise.calls
         instance = self._watched(answer, calls["__init__"])(*args, **kwargs)
         if "forward" in calls and not isinstance(instance, nn.Module):
-            raise BrokenContract(Stop.CONTRACT, f"`{name}` must be a subclass of `nn.Module`.")
+            raise BrokenContract(Stop.NOT_A_MODULE, name=name)
         for method, call in calls.items():
             if method.startswith("_"):
                 continue
             if getattr(type(instance), method, nn.Module.forward) is nn.Module.forward:
-                raise BrokenContract(
-                    Stop.CONTRACT,
-                    f"`{name}` has no method `{method}`. Check its spelling and its indentation.",
-                )
+                raise BrokenContract(Stop.NO_METHOD, name=name, method=method)
             setattr(instance, method, self._watched(getattr(instance, method), call))
         return instance
 
@@ -65,15 +60,15 @@ class ContractWatcher:
             arguments = _bind(function, call, args, kwargs)
             inputs = {name: x for name, x in arguments.items() if isinstance(x, Tensor)}
             originals = {name: x.detach().clone() for name, x in inputs.items()}
-            if not self._recorded_test.call and call.returns != "None":
+            if not self._test.call and call.returns != "None":
                 shown = ", ".join(f"{name}={_show(x)}" for name, x in arguments.items())
-                self._recorded_test.call = f"{call.signature.split('(')[0]}({shown})"
+                self._test.call = f"{call.signature.split('(')[0]}({shown})"
             off_limits = self._exercise.off_limits
             with _OffLimits(off_limits, self._parts) if off_limits else nullcontext():
                 result = function(*args, **kwargs)
             for name, original in originals.items():
                 if not _unchanged(inputs[name], original):
-                    self._recorded_test.changed_input = name
+                    self._test.changed_input = name
             _check_result(result, call)
             return result
 
@@ -92,11 +87,7 @@ class _OffLimits(TorchFunctionMode):
         # torch.softmax, torch._softmax, torch.special.softmax and aten's softmax.int are one.
         name = getattr(func, "__name__", "").split(".")[0].strip("_").removeprefix("special_")
         if name in self._names and not self._inside_a_part(sys._getframe()):
-            raise BrokenContract(
-                Stop.OFF_LIMITS,
-                f"Your code calls torch's built-in `{name}`, which is off limits here: it does "
-                "the very job that this exercise asks you to write, so the answer earns nothing.",
-            )
+            raise BrokenContract(Stop.OFF_LIMITS, name=name)
         return func(*args, **(kwargs or {}))
 
     def _inside_a_part(self, frame: FrameType | None) -> bool:
@@ -116,31 +107,23 @@ def _bind(function: Callable[..., Any], call: Signature, args: Any, kwargs: Any)
     try:
         return signature.bind(*args, **kwargs).arguments
     except TypeError as error:
+        got = ", ".join(signature.parameters)
         raise BrokenContract(
-            Stop.CONTRACT,
-            f"The signature must be `{call.signature}`, and yours takes "
-            f"`({', '.join(signature.parameters)})`, so the call fails: {error}.",
+            Stop.SIGNATURE, wanted=call.signature, got=got, message=error
         ) from None
 
 
 def _check_result(result: object, call: Signature) -> None:
     name, returns = call.signature.split("(")[0], call.returns
     if result is None and "None" not in returns:
-        raise BrokenContract(
-            Stop.CONTRACT, f"`{name}` returned None. Does every path end in a `return`?"
-        )
+        raise BrokenContract(Stop.RETURNS_NONE, name=name)
     if returns == "Tensor" and not isinstance(result, Tensor):
-        raise BrokenContract(
-            Stop.CONTRACT, f"`{name}` should return one tensor, and gave {_kind(result)}."
-        )
+        raise BrokenContract(Stop.NOT_A_TENSOR, name=name, got=_kind(result))
     if returns.startswith("tuple[Tensor") and set(returns[6:-1].split(", ")) == {"Tensor"}:
         count = returns.count("Tensor")
         items = result if isinstance(result, tuple | list) else ()
         if [isinstance(item, Tensor) for item in items] != [True] * count:
-            raise BrokenContract(
-                Stop.CONTRACT,
-                f"`{name}` should return a tuple of {count} tensors, and gave {_kind(result)}.",
-            )
+            raise BrokenContract(Stop.NOT_A_TUPLE, name=name, count=count, got=_kind(result))
 
 
 def _kind(value: object) -> str:

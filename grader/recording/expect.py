@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from grader.recording.pretend_gpu import device_fault
-from grader.recording.recording import RecordedTest, Value
+from grader.recording.recording import RecordedTest, Value, ValueName
 from grader.recording.sample import stream
 
 MAX_ELEMENTS = 1_000_000
@@ -19,16 +20,16 @@ _HALF_TOLERANCES = {"torch.float16": 1e-2, "torch.bfloat16": 5e-2}
 
 class Expect:
     def __init__(self, recorded: RecordedTest) -> None:
-        self._recorded_test = recorded
+        self._test = recorded
 
     def __call__(self, *, tolerance: float | None = None, **values: object) -> None:
         """Each value must equal the reference's in kind, shape and, within tolerance, numbers."""
         for name, value in values.items():
-            self._record(name, value, tolerance)
+            self._record(ValueName(name), value, tolerance)
 
     def that(self, holds: object, diagnosis: str) -> None:
         """A property that must hold. `diagnosis` is fixed text, true of any code that breaks it."""
-        claims = self._recorded_test.claims
+        claims = self._test.claims
         claims[diagnosis] = claims.get(diagnosis, True) and bool(holds)
 
     def same(self, a: Tensor, b: Tensor, diagnosis: str, tolerance: float = TOLERANCE) -> None:
@@ -57,26 +58,26 @@ class Expect:
         # One scale for all: a gradient that is zero but for rounding has no scale of its own.
         sizes = [g.double().square().mean().sqrt().item() for g in gradients if g is not None]
         for name, gradient in zip(leaves, gradients, strict=True):
-            self._record(f"gradient of {name}", gradient, tolerance, max(sizes, default=None))
+            self._record(ValueName(name, True), gradient, tolerance, max(sizes, default=None))
 
     def runs_on_gpu(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
         """With its tensor and module arguments on a GPU, the call must keep to that device.
 
         Pass `device="cuda"` to a function that is told its device. Make this a test's last line.
         """
-        self._recorded_test.device_fault = (
-            device_fault(function, args, kwargs) or self._recorded_test.device_fault
-        )
+        if fault := device_fault(function, args, kwargs):
+            self._test.device_fault, self._test.device_line = fault
 
     def _record(
-        self, name: str, result: object, tolerance: float | None, scale: float | None = None
+        self, name: ValueName, result: object, tolerance: float | None, scale: float | None = None
     ) -> None:
         value = _to_value(result)
         value.tolerance = tolerance or _HALF_TOLERANCES.get(value.kind, TOLERANCE)
         value.scale = scale
-        values = self._recorded_test.values
-        repeats = sum(key.split(" (")[0] == name for key in values)
-        values[f"{name} ({repeats + 1})" if repeats else name] = value
+        values = self._test.values
+        while str(name) in values:
+            name = replace(name, repeat=name.repeat + 1)
+        values[str(name)] = value
 
 
 def _to_value(result: object) -> Value:

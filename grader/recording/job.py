@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from grader.lessons.lesson import Exercise
@@ -20,7 +20,8 @@ class Job:
     seed: int
     test_parts: tuple[Program, ...] = ()
     visible_seed: int | None = None  # if the visible tests have a seed of their own
-    owner: str = ""  # whose code it is. Only jobs that name the same one may share a process.
+    # Whose code it is. Only jobs that name the same owner may share a process.
+    owner: str = field(default="", repr=False, compare=False)
 
     def visible_only(self) -> "Job":
         """The same job, with nothing in it that is hidden."""
@@ -35,11 +36,3 @@ def owned_by_someone_new(run: RunJob) -> RunJob:
     """`run`, for the jobs of one student."""
     owner = uuid.uuid4().hex
     return lambda job: run(replace(job, owner=owner))
-
-
-def run_here(job: Job) -> Recording:
-    """Run the job in this process."""
-    # Imported on first use: torch takes seconds to load, and most commands never need it.
-    from grader.recording.suites import run_job
-
-    return run_job(job)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor, nn
 
-from grader.diagnosis.parameters import FROZEN, SHARED, UNREGISTERED
+from grader.recording.recording import FROZEN, SHARED, UNREGISTERED
 
 
 def describe_parameters(module: nn.Module) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -11,12 +12,14 @@ from typing import Any
 import pytest
 import torch
 
+from grader.errors import LabError
 from grader.lessons.lesson import HIDDEN_TESTS, Exercise
-from grader.recording.contract import ContractWatcher
-from grader.recording.exceptions import explain
+from grader.recording.contract import BrokenContract, ContractWatcher
 from grader.recording.expect import Expect
-from grader.recording.recording import RecordedTest, Recording
+from grader.recording.recording import RecordedTest, Recording, Stop
 from grader.recording.sample import Sample
+from grader.recording.student_lines import own_frames, own_line
+from grader.torch_internals import CannotTell
 
 MAX_PRINTED = 2_000
 
@@ -94,7 +97,22 @@ class Recorder:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            recorded.stop, recorded.reason = explain(error, self._exercise.name)
+            recorded.stop, recorded.details = _why_it_stopped(error, self._exercise.name)
+
+
+def _why_it_stopped(error: BaseException, exercise: str) -> tuple[Stop, dict[str, str]]:
+    if isinstance(error, BrokenContract):
+        return error.stop, error.details
+    if isinstance(error, LabError):
+        return Stop.BAD_INPUT, {"message": str(error)}
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = own_frames(stack)
+    if isinstance(error, NotImplementedError) and frames and frames[-1] is stack[-1]:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if (function := frame.f_code.co_qualname).split(".")[0] == exercise:
+            return Stop.STUB, {"name": function}
+    details = {"error": type(error).__name__, "message": " ".join(str(error).split())}
+    return Stop.ERROR if frames else Stop.UNUSABLE_RESULT, details | {"line": own_line(stack)}
 
 
 class CappedText(io.StringIO):
@@ -110,15 +128,17 @@ def _contained(recorded: RecordedTest) -> Iterator[None]:
     with (
         redirect_stdout(printed),
         redirect_stderr(printed),
-        warnings.catch_warnings(action="ignore"),
+        warnings.catch_warnings(action="ignore", record=True) as doubts,
         torch.random.fork_rng(devices=[]),
         torch.enable_grad(),
     ):
+        warnings.simplefilter("always", CannotTell)
         torch.default_generator.manual_seed(0)
         try:
             yield
         finally:
             recorded.printed = printed.getvalue()
+            recorded.cannot_tell = any(each.category is CannotTell for each in doubts or ())
 
 
 def _line(text: str, cases: Mapping[str, object]) -> str:

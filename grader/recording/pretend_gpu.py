@@ -5,15 +5,17 @@ Unlike fake or meta tensors, these hold real values, so a decoding loop can run 
 
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.overrides import TorchFunctionMode
 
-from grader.recording.student_lines import at_line
+from grader.recording.recording import DeviceFault
+from grader.recording.student_lines import own_line
+from grader.torch_internals import CannotTell, is_inside_vmap
 
 _GPU = torch.device("cuda", 0)
 _MARK = "_on_pretend_gpu"
@@ -25,14 +27,10 @@ _FOLLOW_FIRST = {
 _CANNOT_FOLLOW = {"get_device", "untyped_storage", "storage", "pin_memory"}
 
 
-class _CannotTell(Exception):
-    pass
-
-
 def device_fault(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> str | None:
-    """What would go wrong on a GPU, or None if nothing would, or there is no telling."""
+) -> tuple[DeviceFault, str] | None:
+    """What would go wrong on a GPU, and at which line. If there is no telling, it warns so."""
     for value in (function, *args, *kwargs.values()):
         owner = getattr(value, "__self__", value)
         moved = [*owner.parameters(), *owner.buffers()] if isinstance(owner, nn.Module) else value
@@ -42,18 +40,17 @@ def device_fault(
     try:
         with mode:
             result = function(*args, **kwargs)
-    except Exception:
+    except Exception as error:
+        if not mode.fault:
+            warnings.warn(f"Can't tell if it runs on a GPU: {error!r}", CannotTell, stacklevel=2)
         return mode.fault
     if not mode.fault and any(t.ndim and not _on_gpu(t) for t in _tensors(result)):
-        return (
-            "With a GPU in use, your result would be on the CPU. A new tensor is on the CPU unless "
-            "you give it a device, and `.to(device)` returns a copy: it doesn't move the original."
-        )
+        return DeviceFault.RESULT_ON_CPU, ""
     return mode.fault
 
 
 class _PretendGpu(TorchFunctionMode):
-    fault: str | None = None
+    fault: tuple[DeviceFault, str] | None = None
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -65,9 +62,9 @@ class _PretendGpu(TorchFunctionMode):
             if (attribute := getattr(func.__self__, "__name__", "")) in facts:
                 return facts[attribute]
         if name in _CANNOT_FOLLOW or (name == "type" and len(args) == 1 and not kwargs):
-            raise _CannotTell
-        if any(map(is_functorch_wrapped_tensor, _tensors(args))):  # vmap drops the marks
-            raise _CannotTell
+            raise CannotTell
+        if any(map(is_inside_vmap, _tensors(args))):  # vmap drops the marks
+            raise CannotTell
         if name in ("cuda", "cpu"):
             return _placed(args[0], name == "cuda", args[0])
         target = self._destination(name, args, kwargs)
@@ -101,20 +98,15 @@ class _PretendGpu(TorchFunctionMode):
         if not any(map(_on_gpu, tensors)):
             return False
         if name in ("numpy", "__array__"):
-            self._note("NumPy cannot read a tensor that is on a GPU")
+            self._note(DeviceFault.NUMPY)
         elif any(tensor.ndim and not _on_gpu(tensor) for tensor in tensors):
             if name == "__getitem__" and not any(t.ndim for t in tensors[1:]):
                 return False  # a one-number index is read back, so any tensor accepts it
-            self._note("a tensor that was made on the CPU meets one that is on the GPU")
+            self._note(DeviceFault.MIXED)
         return True
 
-    def _note(self, what: str) -> None:
-        where = at_line(traceback.extract_stack(sys._getframe()))
-        self.fault = self.fault or (
-            f"This works on the CPU but would fail on a GPU: {what}{where}. A new tensor is on "
-            "the CPU unless you give it a device, and `.to(device)` moves only a module's "
-            "parameters and buffers."
-        )
+    def _note(self, fault: DeviceFault) -> None:
+        self.fault = self.fault or (fault, own_line(traceback.extract_stack(sys._getframe())))
 
 
 def _placed(result: Tensor, on_gpu: bool, original: object) -> Tensor:

@@ -4,15 +4,23 @@ import json
 import zlib
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from grader.errors import LabError
+from grader.files import require_known_format
+
 FORMAT = 1
 MAX_INDEX_BYTES = 16 * 2**20
 Array = NDArray[Any]
+
+# What a module's parameter may be, in place of having a shape. SHARED is followed by a name.
+FROZEN, UNREGISTERED, SHARED = "frozen", "unregistered", "shared with "
+_GRADIENT = "gradient of "
+_REQUIRED = ("title", "values", "stop")
 
 
 @dataclass
@@ -29,13 +37,47 @@ class Stop(StrEnum):
 
     STUB = "stub"
     OFF_LIMITS = "off limits"
-    CONTRACT = "contract"  # a wrong signature or kind of result, or a file that can't be used
+    NOT_CALLABLE = "not callable"
+    NOT_A_MODULE = "not a module"
+    NO_METHOD = "no method"
+    SIGNATURE = "signature"
+    RETURNS_NONE = "returns None"
+    NOT_A_TENSOR = "not a tensor"
+    NOT_A_TUPLE = "not a tuple"
+    BAD_INPUT = "bad input"  # such as a checkpoint that can't be used
     ERROR = "error"
+    UNUSABLE_RESULT = "unusable result"  # an error in the test's own lines
+
+
+class DeviceFault(StrEnum):
+    """Why a call would fail on a GPU."""
+
+    MIXED = "mixed devices"
+    NUMPY = "NumPy on a GPU"
+    RESULT_ON_CPU = "result on the CPU"
+
+
+@dataclass(frozen=True)
+class ValueName:
+    """A value's key in a recorded test: "x", "x (2)" for its repeat, or "gradient of x"."""
+
+    label: str
+    is_gradient: bool = False
+    repeat: int = 0
+
+    def __str__(self) -> str:
+        number = f" ({self.repeat + 1})" if self.repeat else ""
+        return _GRADIENT * self.is_gradient + self.label + number
+
+    @classmethod
+    def read(cls, key: str) -> Self:
+        name, _, number = key.removesuffix(")").partition(" (")
+        return cls(name.removeprefix(_GRADIENT), name.startswith(_GRADIENT), int(number or 1) - 1)
 
 
 @dataclass
 class RecordedTest:
-    """One test."""
+    """What an answer did in one test."""
 
     title: str
     hint: str = ""  # what to reconsider, when the tests before this one pass
@@ -47,9 +89,11 @@ class RecordedTest:
     parameters: list[dict[str, str]] = field(default_factory=list)  # for each filled module
     call: str = ""  # the first call, with its inputs where they are small
     changed_input: str = ""
-    device_fault: str = ""
+    device_fault: DeviceFault | None = None
+    device_line: str = ""  # the student's, at that fault
+    cannot_tell: bool = False  # says one of its probes
     stop: Stop | None = None
-    reason: str = ""  # for the stop
+    details: dict[str, str] = field(default_factory=dict)  # of the stop
     printed: str = ""
 
 
@@ -64,7 +108,7 @@ def pack(recordings: dict[str, Recording], extra: Any = None) -> bytes:
         return key
 
     recorded_tests = {
-        name: {test: asdict(t) for test, t in r.items()} for name, r in recordings.items()
+        name: {test: _stored(t) for test, t in r.items()} for name, r in recordings.items()
     }
     index = json.dumps(
         {"format": FORMAT, "recordings": recorded_tests, "extra": extra}, default=store
@@ -80,15 +124,21 @@ def unpack(content: bytes) -> tuple[dict[str, Recording], Any]:
         index = json.loads(
             zlib.decompressobj().decompress(arrays["index"].tobytes(), MAX_INDEX_BYTES)
         )
-        if index["format"] > FORMAT:
-            raise ValueError("it comes from a newer Attention Lab")
+        require_known_format(index, FORMAT, "it")
         recordings = {
             name: {test: _recorded_test(fields, arrays) for test, fields in recorded_tests.items()}
             for name, recorded_tests in index["recordings"].items()
         }
         return recordings, index["extra"]
+    except LabError as error:
+        raise ValueError(error) from None
     except (safetensors.SafetensorError, zlib.error, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"it is not a recording: {error}") from None
+
+
+def _stored(test: RecordedTest) -> dict[str, Any]:
+    """Without its empty fields, so that a student's older kit can read a reference's recording."""
+    return {name: value for name, value in asdict(test).items() if value or name in _REQUIRED}
 
 
 def _recorded_test(fields: dict[str, Any], arrays: dict[str, Array]) -> RecordedTest:
@@ -96,6 +146,7 @@ def _recorded_test(fields: dict[str, Any], arrays: dict[str, Array]) -> Recorded
         name: Value(**value | {"array": arrays.get(value["array"])})
         for name, value in fields["values"].items()
     }
-    return replace(
-        RecordedTest(**fields), values=values, stop=fields["stop"] and Stop(fields["stop"])
-    )
+    fields.pop("reason", None)  # earlier releases wrote it, and for a reference it is empty
+    stop, fault = fields["stop"], fields.get("device_fault")
+    fields |= {"stop": stop and Stop(stop), "device_fault": DeviceFault(fault) if fault else None}
+    return replace(RecordedTest(**fields), values=values)

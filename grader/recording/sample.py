@@ -34,7 +34,7 @@ def _seed(*labels: object) -> Array:
 class Sample:
     def __init__(self, seed: int, test: str, recorded: RecordedTest) -> None:
         self._labels = (seed, test)
-        self._recorded_test = recorded
+        self._test = recorded
         self.rng = stream(seed, test)
 
     def __call__(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -43,7 +43,7 @@ class Sample:
 
     def sizes(self, names: str, low: int = 2, step: int = 1) -> tuple[int, ...]:
         """A size of at least `low` for each name, each unlike every other size in this test."""
-        sizes = self._recorded_test.sizes
+        sizes = self._test.sizes
         wanted = names.split()
         candidates = range(low, low + step * (len(wanted) + len(sizes) + 3), step)
         free = [size for size in candidates if size not in sizes.values()][: len(wanted) + 3]
@@ -53,7 +53,7 @@ class Sample:
 
     def named(self, **size: int) -> int:
         """Name one derived size for the messages, as in `named(d_model=heads * d_head)`."""
-        self._recorded_test.sizes.update(size)
+        self._test.sizes.update(size)
         (value,) = size.values()
         return value
 
@@ -69,7 +69,7 @@ class Sample:
 
     def fill(self, module: nn.Module) -> nn.Module:
         """Set each trainable parameter from its name alone, and record the names and shapes."""
-        layouts = self._recorded_test.parameters
+        layouts = self._test.parameters
         layouts.append(describe_parameters(module))
         rng = stream()  # reseeding one is far quicker than making one for each parameter
         for name, parameter in module.named_parameters():

@@ -31,7 +31,6 @@ def own_frames(stack: Sequence[FrameSummary]) -> list[FrameSummary]:
     ]
 
 
-def at_line(stack: Sequence[FrameSummary]) -> str:
-    """A phrase such as " at your line `x = y`", or "" if the student's code is not involved."""
-    frames = own_frames(stack)
-    return f" at your line `{frames[-1].line}`" if frames and frames[-1].line else ""
+def own_line(stack: Sequence[FrameSummary]) -> str:
+    """The text of the student's innermost line, or "" if their code is not involved."""
+    return (frames[-1].line or "") if (frames := own_frames(stack)) else ""

@@ -3,8 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ def record(
     test_parts: Mapping[str, Any],
     parts: Collection[str],
 ) -> Recording:
-    """`load` gives the answer. `parts` names the earlier exercises that it may call."""
+    """Record the answer that `load` gives. `parts` names the earlier exercises that it may call."""
     recorder = Recorder(exercise, load, test_parts, parts, seed)
     for test in collect(suites, exercise.name):
         recorder.run(test)
@@ -66,6 +66,17 @@ def record(
 
 def collect(suites: Sequence[Path], exercise: str | None = None) -> list[CollectedTest]:
     """The tests for one exercise, or for all."""
+    return _collect(tuple(suites), exercise, tuple(map(_content, suites)))
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError):  # pytest says what is wrong with it
+        return path.read_bytes()
+    return b""
+
+
+@lru_cache(maxsize=32)  # pytest takes longer to find the tests than most of them take to run
+def _collect(suites: tuple[Path, ...], exercise: str | None, _: object) -> list[CollectedTest]:
     collector = Collector(exercise)
     folder = suites[0].parent
     with _fresh_suites(folder):

@@ -50,7 +50,7 @@ class ExerciseScorer:
         self._passing: dict[str, Program] = {}
 
     def grade(self, points: Mapping[str, float] | None = None) -> None:
-        """`points` is by test cell. An exercise that it lacks has been removed from the lesson."""
+        """Fill in `verdicts`. `points` is by test cell. An exercise that it lacks is left out."""
         for exercise in self._lesson.exercises.values():
             if points is not None:
                 if exercise.test_cell not in points:
@@ -69,9 +69,9 @@ class ExerciseScorer:
         try:
             answer = self._answer(name)
         except LabError as error:
-            return Verdict(exercise, VerdictKind.ERROR, diagnosis=str(error))
+            return Verdict(exercise, VerdictKind.ERROR, explanation=str(error))
         if not (answer and answer.finished) and (problem := self._reader.syntax_error(name)):
-            return Verdict(exercise, VerdictKind.ERROR, diagnosis=problem)
+            return Verdict(exercise, VerdictKind.ERROR, explanation=problem)
         if answer is None:
             return not_started(exercise, f"the notebook does not define `{name}`.")
         return self._quiz(exercise, answer) if name == QUIZ else self._code(exercise, answer)
@@ -88,7 +88,7 @@ class ExerciseScorer:
         try:
             choices = read_choices(answer.source)
         except LabError as error:
-            return Verdict(exercise, VerdictKind.ERROR, diagnosis=str(error))
+            return Verdict(exercise, VerdictKind.ERROR, explanation=str(error))
         return mark_quiz(self._library, self._lesson, choices)
 
     def _code(self, exercise: Exercise, answer: Answer) -> Verdict:
@@ -122,10 +122,10 @@ class ExerciseScorer:
             return self._key.judge(exercise.name, self._run(job.visible_only()) | hidden)
         except Aborted as error:
             self.concerns.append(f"`{exercise.name}`: {error}")
-            return Verdict(exercise, VerdictKind.ERROR, diagnosis=str(error))
+            return Verdict(exercise, VerdictKind.ERROR, explanation=str(error))
 
     def _note_refusals(self, exercise: Exercise, recording: Recording) -> None:
-        if any("(PermissionError" in recorded.reason for recorded in recording.values()):
+        if any(test.details.get("error") == "PermissionError" for test in recording.values()):
             self.concerns.append(
                 f"`{exercise.name}` was refused a file, the network or another process."
             )
@@ -147,7 +147,7 @@ class ExerciseScorer:
             raise _Unavailable(waiting(exercise, name))
         part = self._earlier_work.part(home, name)
         if part.program is None:
-            raise _Unavailable(Verdict(exercise, VerdictKind.WAITING, diagnosis=part.origin))
+            raise _Unavailable(Verdict(exercise, VerdictKind.WAITING, explanation=part.origin))
         return part.program
 
     def _as_written(self, exercise: Exercise) -> Program | None:

@@ -12,14 +12,14 @@ from grader.lessons.library import Library
 from grader.reading.notebook import read_notebook
 from grader.recording.job import RunJob, owned_by_someone_new
 from grader.scoring.exercises import ExerciseScorer
-from grader.scoring.grading_key import GradingKey
 from grader.scoring.repairs import repairs
 from grader.scoring.score import Score
+from grader.scoring.secret import GradingKey
 from grader.scoring.submission import Submission, open_submission
 
 
 class Scorer:
-    """Any number of threads may share one."""
+    """Scores what students hand in. Any number of threads may share one."""
 
     def __init__(
         self, library: Library, run: RunJob, secret: str | None, cache_folder: Path | None = None
@@ -34,7 +34,7 @@ class Scorer:
         self._original = cache(read_notebook)
 
     def score(self, path: Path) -> Score:
-        """A file that can't be graded gets a status that says why. It never gets a zero."""
+        """Score a notebook, folder or zip. One that can't be graded gets a reason, and no zero."""
         lesson = None
         try:
             submission = open_submission(path, self._library)
@@ -46,7 +46,7 @@ class Scorer:
     def grade(
         self, path: Path, submission: Submission, points: Mapping[str, float] | None = None
     ) -> Score:
-        """`points` is by test cell. Without it they are as the library's notebook has them."""
+        """Score an opened submission. `points`, by test cell, replaces the library's."""
         notebook, lesson = submission.notebook, submission.lesson
         # A kit lacks the notebooks that came later, through the exchange.
         set_as = lesson.folder / lesson.notebook_name

@@ -9,7 +9,7 @@ from grader.errors import LabError
 from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, RECORDINGS, Lesson
 from grader.lessons.library import Library
 from grader.reading.answers import AnswerReader
-from grader.reading.file_lists import Entry, entries, is_zip
+from grader.reading.file_lists import ListedFile, is_zip, submitted_files
 from grader.reading.notebook import Notebook, parse_notebook, read_notebook, require_small
 
 MAX_CANDIDATES = 20
@@ -30,10 +30,10 @@ class Submission:
 
 
 def open_submission(path: Path, library: Library, wanted: Lesson | None = None) -> Submission:
-    """`path` is a notebook, a folder or a zip. Raises LabError with the cause."""
+    """Find the work in a notebook, a folder or a zip. Raises LabError with the cause."""
     with _READING:
         if path.is_dir() or is_zip(path):
-            return _search(path, entries(path), library, wanted)
+            return _search(path, submitted_files(path), library, wanted)
         notebook = read_notebook(path)
         return Submission(notebook, _lesson_of(notebook, library, wanted))
 
@@ -45,25 +45,27 @@ def checkpoint_beside(path: Path) -> bytes | None:
         return file.read(CHECKPOINT_BYTES_READ)
 
 
-def _search(path: Path, files: list[Entry], library: Library, wanted: Lesson | None) -> Submission:
+def _search(
+    path: Path, files: list[ListedFile], library: Library, wanted: Lesson | None
+) -> Submission:
     candidates = [e for e in files if e.name.lower().endswith(_NOTEBOOK_ENDINGS)]
     if not candidates:
-        others = ", ".join(str(entry.path) for entry in files[:5]) or "nothing"
+        others = ", ".join(str(file.path) for file in files[:5]) or "nothing"
         raise LabError(f"There is no .ipynb file. What was handed in: {others}.")
     if len(candidates) > MAX_CANDIDATES:
         raise LabError(f"There are more than {MAX_CANDIDATES} notebooks.")
     best, problems, fitting = None, [], 0
-    for entry in candidates:
+    for file in candidates:
         try:
-            require_small(entry.path, entry.size)
-            notebook = parse_notebook(entry.path, entry.read())
+            require_small(file.path, file.size)
+            notebook = parse_notebook(file.path, file.read())
             lesson = _lesson_of(notebook, library, wanted)
         except LabError as error:
             problems.append(str(error))
             continue
         fitting += 1
-        has_its_name = entry.name == lesson.notebook_name
-        rank = (len(candidates) > 1 and _finished(notebook, lesson), has_its_name, str(entry.path))
+        has_its_name = file.name == lesson.notebook_name
+        rank = (len(candidates) > 1 and _finished(notebook, lesson), has_its_name, str(file.path))
         if best is None or rank > best[0]:
             best = (rank, notebook, lesson)
     if best is None:
@@ -96,10 +98,10 @@ def _finished(notebook: Notebook, lesson: Lesson) -> int:
     return sum(reader.is_finished(name) for name in lesson.exercises)
 
 
-def _checkpoint(files: Sequence[Entry], notebook: Path) -> Entry | None:
-    def fit(entry: Entry) -> tuple[bool, bool, bool, bool]:
-        name = entry.name.lower()
-        is_beside = entry.path.parent == notebook.parent
+def _checkpoint(files: Sequence[ListedFile], notebook: Path) -> ListedFile | None:
+    def fit(file: ListedFile) -> tuple[bool, bool, bool, bool]:
+        name = file.name.lower()
+        is_beside = file.path.parent == notebook.parent
         return (
             name.endswith(".safetensors"),
             "checkpoint" in name,
@@ -112,7 +114,7 @@ def _checkpoint(files: Sequence[Entry], notebook: Path) -> Entry | None:
     return max(found, key=fit, default=None)
 
 
-def _content(checkpoint: Entry | None) -> bytes | None:
+def _content(checkpoint: ListedFile | None) -> bytes | None:
     try:
         return checkpoint.read(CHECKPOINT_BYTES_READ) if checkpoint else None
     except LabError:

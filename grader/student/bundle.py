@@ -25,7 +25,7 @@ def saved_answers(library: Library, work: EarlierWork) -> tuple[list[Answer], li
 
 
 def write_bundle(answers: list[Answer], path: Path) -> None:
-    """Replaces only a bundle that nobody has edited."""
+    """Write the answers as one Python file. It replaces only a bundle that nobody has edited."""
     if path.exists() and not _is_untouched_bundle(path):
         raise LabError(f"{path} exists and is not an unedited bundle. Move it, or pass --out.")
     # The reader leaves out imports that only annotations need.

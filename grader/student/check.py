@@ -25,7 +25,7 @@ def check(answer: Any) -> CheckResult:
         verdict = _verdict(session, _exercise_name(answer, session.lesson, scope), answer, scope)
     except LabError as error:
         unknown = Exercise("check", 0.0, "", {}, [], [])
-        return present(Verdict(unknown, VerdictKind.ERROR, diagnosis=str(error)), None)
+        return present(Verdict(unknown, VerdictKind.ERROR, explanation=str(error)), None)
     return present(verdict, session.lesson)
 
 
@@ -76,7 +76,7 @@ def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
     elif verdict.kind is not VerdictKind.NOT_STARTED:
         for part, value in (parts | test_parts).items():
             if isinstance(value, Missing):
-                return Verdict(exercise, VerdictKind.WAITING, diagnosis=value.reason)
+                return Verdict(exercise, VerdictKind.WAITING, explanation=value.reason)
             if part in session.lesson.exercises and not _passes(session, part, value, scope):
                 return waiting(exercise, part)
     return verdict

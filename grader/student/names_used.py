@@ -8,7 +8,7 @@ from typing import Any
 
 
 def names_used(answer: Any, scope: Mapping[str, Any]) -> set[str]:
-    """Directly, or through the notebook's other functions and classes."""
+    """The names in `scope` that `answer` uses, directly or through other functions there."""
     used: set[str] = set()
     pending = [answer]
     while pending:

@@ -43,7 +43,7 @@ class CheckResult:
 
 
 def present(verdict: Verdict, lesson: Lesson | None) -> CheckResult:
-    """Prints the verdict wherever its HTML would not be seen."""
+    """Make `check`'s result, and print it wherever its HTML would not be seen."""
     in_nbgrader = validating()
     points = _cell_points(verdict, lesson) if in_nbgrader and lesson else verdict.exercise.points
     result = CheckResult(verdict, float(points) if verdict.passed else 0.0)

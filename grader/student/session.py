@@ -14,11 +14,20 @@ from grader.errors import LabError
 from grader.host import in_kernel
 from grader.lessons.lesson import MANIFEST, Lesson
 from grader.lessons.library import installed
-from grader.recording.job import run_here
+from grader.recording.job import Job
+from grader.recording.recording import Recording
 from grader.student.saved_elsewhere import saved_elsewhere
 from grader.threads import fit_threads
 
 _RAISING = ("strict", "surrogateescape")
+
+
+def run_here(job: Job) -> Recording:
+    """Run the job in this process."""
+    # Imported on first use: torch takes seconds to load, and most commands never need it.
+    from grader.recording.suites import run_job
+
+    return run_job(job)
 
 
 class Session:
@@ -65,7 +74,7 @@ def _suit_the_machine() -> None:
 
 
 def current_session(exercise: str | None = None) -> Session:
-    """Before `start_lesson` has run, the folder or the exercise's name tells the lesson."""
+    """The started lesson's, or else that of the lesson which the folder or `exercise` implies."""
     if _session is not None:
         return _session
     if Path(MANIFEST).is_file():

@@ -10,7 +10,7 @@ from grader.lessons.library import Library
 
 
 def usual_folder() -> Path:
-    """`work`. In a kit that has none yet, the one in an earlier kit beside it."""
+    """Where the lessons go: `work`, or in a new kit the `work` of an earlier kit beside it."""
     if Path(content.KIT).is_file() and not Path("work").exists():
         earlier = [kit.with_name("work") for kit in Path("..").glob(f"*/{content.KIT}")]
         if found := [folder for folder in earlier if folder.is_dir()]:

@@ -34,7 +34,7 @@ class Cluster:
         return sum(self._client.nthreads().values())
 
     def execute(self, packed: PackedJob) -> JobResult:
-        """The scheduler gives a lost worker's jobs to another."""
+        """Run a job on the cluster. If its worker is lost, the scheduler gives it to another."""
         try:
             future = self._client.submit(_execute, packed, source_digest(), pure=False)
             while time.monotonic() - self._last_seen_a_worker < WAIT_FOR_WORKERS_S or self.threads:

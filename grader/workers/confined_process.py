@@ -26,7 +26,6 @@ from grader.recording.recording import pack
 from grader.recording.suites import collect, run_collected
 from grader.workers.packed_job import Script
 from grader.workers.sandbox.confine import confine
-from grader.workers.sandbox.readable import readable
 from grader.workers.worker_folder import WorkerFolder
 
 Work = Callable[[Callable[[], object]], bytes]
@@ -45,36 +44,32 @@ class CollectedSuites:
     problem: str = ""
 
     @classmethod
-    def prepare(cls, worker_folder: WorkerFolder) -> Self:
+    def prepare(cls, folder: WorkerFolder) -> Self:
         # The suites' files are gone again before any answer runs.
-        with tempfile.TemporaryDirectory(dir=worker_folder.scratch) as folder:
-            suites = {Path(folder, name): source for name, source in worker_folder.suites().items()}
+        with tempfile.TemporaryDirectory(dir=folder.scratch) as place:
+            suites = {Path(place, name): source for name, source in folder.suites().items()}
             for path, source in suites.items():
                 path.write_bytes(source)
             try:
                 return cls(collect(list(suites)) if suites else [])
             except LabError as error:
-                return cls([], str(error).replace(folder + os.sep, ""))
+                return cls([], str(error).replace(place + os.sep, ""))
 
 
 class ConfinedProcess:
     """This process, from the time that it is given over to student code."""
 
-    def __init__(self, worker_folder: WorkerFolder, grants: list[tuple[str, int]]) -> None:
-        self._folder = worker_folder
+    def __init__(self, folder: WorkerFolder, grants: list[tuple[str, int]]) -> None:
+        self._folder = folder
         self._grants = grants
         self._result, self._steps = (
-            worker_folder.result.open("ab", 0),
-            worker_folder.steps.open("ab", 0),
+            folder.result.open("ab", 0),
+            folder.steps.open("ab", 0),
         )
         self._gaps: list[str] | None = None  # known once it is confined
 
-    @staticmethod
-    def grants(worker_folder: WorkerFolder, private: list[str]) -> list[tuple[str, int]]:
-        return readable([worker_folder.path.parent, *map(Path, private)])
-
     def run(self, collected: CollectedSuites) -> None:
-        """Until the first step begins, the result file takes the reason why it could not."""
+        """Run the folder's job. If it can't begin, the result file takes the reason."""
         try:
             work = self._prepare(collected)
         except Exception as error:

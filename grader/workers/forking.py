@@ -17,8 +17,9 @@ import einops
 import torch
 
 from grader.workers.confined_process import CollectedSuites, ConfinedProcess, settle_torch
-from grader.workers.forks import Fork, ForkServer
+from grader.workers.forked_process import Fork, ForkServer
 from grader.workers.packed_job import StartMethod
+from grader.workers.sandbox.readable import readable
 from grader.workers.supervision import supervise
 from grader.workers.worker_folder import WorkerFolder
 
@@ -53,13 +54,13 @@ def warm_up_and_try() -> bool:
         return False
 
 
-def serve_by_forking(worker_folder: WorkerFolder) -> None:
+def serve_by_forking(folder: WorkerFolder) -> None:
     print(StartMethod.FORK, flush=True)
     kept: dict[str, ForkServer] = {}
     for line in sys.stdin:
         request = json.loads(line)
         key = repr((request["suites"], request["private"], request["is_script"]))
-        serve_them = partial(_serve_suites, worker_folder, request)
+        serve_them = partial(_serve_suites, folder, request)
         kept[key] = kept.pop(key) if key in kept else ForkServer(serve_them)
         if len(kept) > MAX_KEPT_SUITES:
             kept.pop(next(iter(kept))).close()
@@ -86,20 +87,18 @@ def _preload_for(suites: dict[str, bytes], is_script: bool) -> None:
 
 
 def _serve_suites(
-    worker_folder: WorkerFolder, first: dict[str, Any], requests: TextIO, replies: TextIO
+    folder: WorkerFolder, first: dict[str, Any], requests: TextIO, replies: TextIO
 ) -> None:
-    _preload_for(worker_folder.suites(), first["is_script"])
-    collected, grants = (
-        CollectedSuites.prepare(worker_folder),
-        ConfinedProcess.grants(worker_folder, first["private"]),
-    )
+    _preload_for(folder.suites(), first["is_script"])
+    collected = CollectedSuites.prepare(folder)
+    grants = readable([folder.path.parent, *first["private"]])
 
     def run_job() -> NoReturn:
         try:
-            ConfinedProcess(worker_folder, grants).run(collected)
+            ConfinedProcess(folder, grants).run(collected)
         finally:
             os._exit(0)
 
     gc.freeze()  # or each fork's first collection would copy every page
     for line in requests:
-        print(supervise(Fork(run_job), worker_folder, json.loads(line)), file=replies)
+        print(supervise(Fork(run_job), folder, json.loads(line)), file=replies)

@@ -16,24 +16,23 @@ import torch
 
 from grader.workers.confined_process import CollectedSuites, ConfinedProcess, settle_torch
 from grader.workers.sandbox.landlock import READ
-from grader.workers.worker_folder import JOB, SUITES, WorkerFolder
+from grader.workers.sandbox.readable import readable
+from grader.workers.worker_folder import WorkerFolder
 
 _SHARED = (builtins, math, einops, torch, torch.nn, torch.nn.functional)
 _SHARED_CLASSES = (torch.Tensor, torch.nn.Module)
 _REPLACED_BY_TORCH = {"manual_seed"}  # when it first makes an optimiser
 
 
-def serve_one_owner(worker_folder: WorkerFolder) -> NoReturn:
+def serve_one_owner(folder: WorkerFolder) -> NoReturn:
     """Writes its process id, and then a line after each job. It exits if it is unfit for more."""
     # An answer's standard streams lead nowhere, so these are copies.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", 0)
     replies.write(b"%d\n" % os.getpid())
     settle_torch()
     try:
-        for _ in _run_jobs(worker_folder, map(json.loads, requests)):
-            os.chdir(
-                worker_folder.path
-            )  # whatever stays in the scratch folder is taken for a stray
+        for _ in _run_jobs(folder, map(json.loads, requests)):
+            os.chdir(folder.path)  # whatever stays in the scratch folder is taken for a stray
             replies.write(b"done\n")
     except Exception:
         traceback.print_exc()
@@ -41,17 +40,17 @@ def serve_one_owner(worker_folder: WorkerFolder) -> NoReturn:
         os._exit(0)  # without waiting for an answer's threads
 
 
-def _run_jobs(worker_folder: WorkerFolder, requests: Iterable[dict[str, Any]]) -> Iterator[None]:
-    later_jobs = [(str(worker_folder.path / name), READ) for name in (JOB, SUITES)]
-    child, settings = None, {}
+def _run_jobs(folder: WorkerFolder, requests: Iterable[dict[str, Any]]) -> Iterator[None]:
+    later_jobs = [(str(path), READ) for path in (folder.job_file, folder.suites_file)]
+    process, settings = None, {}
     for request in requests:
-        child = child or ConfinedProcess(
-            worker_folder, [*ConfinedProcess.grants(worker_folder, request["private"]), *later_jobs]
-        )
+        if process is None:
+            grants = readable([folder.path.parent, *request["private"]])
+            process = ConfinedProcess(folder, [*grants, *later_jobs])
         if request["suites"] not in settings:
-            settings[request["suites"]] = CollectedSuites.prepare(worker_folder)
+            settings[request["suites"]] = CollectedSuites.prepare(folder)
         before = _shared_state()
-        child.run(settings[request["suites"]])
+        process.run(settings[request["suites"]])
         if _shared_state() != before:
             return
         yield

@@ -19,7 +19,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
 
 
 def plain(text: str) -> str:
-    """Short, and harmless to a terminal or an encoder."""
+    """`text`, cut short and made harmless to a terminal or an encoder."""
     return _UNPRINTABLE.sub("\ufffd", text[:MAX_TEXT])
 
 
@@ -49,6 +49,7 @@ def _recorded_test(recorded: RecordedTest) -> RecordedTest:
         recorded,
         **texts,
         stop=recorded.stop or None,
+        details={name: plain(text) for name, text in recorded.details.items()},
         values={name: _value(value) for name, value in recorded.values.items()},
         claims={claim: holds is True for claim, holds in recorded.claims.items()},
         parameters=[{plain(k): plain(v) for k, v in each.items()} for each in recorded.parameters],

@@ -1,4 +1,4 @@
-"""Run each job in a fresh, confined process, so that one answer's fault costs only itself."""
+"""Run jobs in confined processes, so that one answer's fault costs only itself."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -35,7 +35,7 @@ class Aborted(LabError):
 
 
 class Runner:
-    """Any number of threads may share one. Each gets a worker of its own."""
+    """Runs student code. Any number of threads may share one, and each gets its own worker."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Runner:
 
     @property
     def warning(self) -> str:
-        """Empty if all that has run was isolated."""
+        """What to tell the user if any code ran with no sandbox. Otherwise empty."""
         freedoms = ", and ".join(sorted(self.gaps))
         return freedoms and (
             f"NOT ISOLATED: on this system student code can {freedoms}. The limits on time and "

@@ -21,7 +21,7 @@ from grader.workers.worker_folder import WorkerFolder
 AS_INTERPRETER = "--interpreter"
 
 
-def serve_by_spawning(worker_folder: WorkerFolder) -> None:
+def serve_by_spawning(folder: WorkerFolder) -> None:
     unused = [_Interpreter()]  # it loads torch while the grader reads the first notebook
     kept: dict[tuple[str, bool], _Interpreter] = {}
     try:
@@ -34,10 +34,10 @@ def serve_by_spawning(worker_folder: WorkerFolder) -> None:
             if key not in kept:
                 kept[key] = unused.pop() if unused else _Interpreter()
             kept[key].begin(request)
-            end = supervise(kept[key], worker_folder, request)
+            end = supervise(kept[key], folder, request)
             if not (owner and kept[key].is_reusable):
                 kept.pop(key).close()
-            elif not worker_folder.gaps():  # without a sandbox, that would protect nothing
+            elif not folder.gaps():  # without a sandbox, that would protect nothing
                 kept[key].suspend()
             print(end, flush=True)
     finally:
@@ -76,7 +76,7 @@ class _Interpreter:
         return self._launched.wait(timeout if self._reply.done() else 0)
 
     def suspend(self) -> None:
-        """So that no thread of an answer's can look at the next job."""
+        """Halt it until its next job, so that no thread of an answer's can watch the others."""
         self._is_suspended = True
         with suppress(psutil.Error):
             psutil.Process(self.pid).suspend()

@@ -22,14 +22,14 @@ class RunningJob(Protocol):
     def kill(self) -> None: ...
 
 
-def supervise(job: RunningJob, worker_folder: WorkerFolder, request: dict[str, Any]) -> Ending:
-    watchdog = Watchdog(job.pid, worker_folder.scratch, request["time_limit"])
+def supervise(job: RunningJob, folder: WorkerFolder, request: dict[str, Any]) -> Ending:
+    watchdog = Watchdog(job.pid, folder.scratch, request["time_limit"])
     while True:
         with suppress(subprocess.TimeoutExpired):
             code = job.wait(TICK_S)
             killed = sys.platform != "win32" and code == -signal.SIGKILL
             return Ending.KILLED if killed else Ending.EXITED if 0 <= code < 256 else Ending.CRASHED
-        end = watchdog.tick(worker_folder.step(request["steps"]))
+        end = watchdog.tick(folder.step(request["steps"]))
         if end or _has_gone(request["grader"]):
             job.kill()
             job.wait()
@@ -37,7 +37,7 @@ def supervise(job: RunningJob, worker_folder: WorkerFolder, request: dict[str, A
 
 
 def kill_with_descendants(pid: int) -> None:
-    """In a Windows venv, the process that we start only launches the real Python."""
+    """End a process and all that it started: a Windows venv's `python` launches the real one."""
     with suppress(psutil.Error):
         family = [*(root := psutil.Process(pid)).children(recursive=True), root]
         for process in family:

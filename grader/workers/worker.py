@@ -16,25 +16,25 @@ from grader.workers.worker_folder import WorkerFolder, remove
 
 def serve() -> None:
     # torch is imported late: a worker that only supervises interpreters has no need of it.
-    worker_folder = WorkerFolder(Path(sys.argv[1]))
+    folder = WorkerFolder(Path(sys.argv[1]))
     if sys.argv[2:] == [AS_INTERPRETER]:
         gc.set_threshold(100_000)  # or a fifth of loading torch goes to looking for garbage
         from grader.workers.interpreter import serve_one_owner
 
-        serve_one_owner(worker_folder)
+        serve_one_owner(folder)
     try:
         if hasattr(os, "fork"):
             from grader.workers import forking
 
             if forking.warm_up_and_try():
-                return forking.serve_by_forking(worker_folder)
-        serve_by_spawning(worker_folder)
+                return forking.serve_by_forking(folder)
+        serve_by_spawning(folder)
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' broken pipe
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # the grader has gone, so flush to nowhere
     finally:
-        remove(worker_folder.path)
+        remove(folder.path)
 
 
 if __name__ == "__main__":

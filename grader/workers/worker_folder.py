@@ -6,37 +6,22 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from grader.workers.packed_job import Ending, JobResult, PackedJob
 from grader.workers.sandbox.limits import MAX_FILE_MB
 
-JOB, SUITES = "job", "suites"
 
-
-@dataclass(frozen=True)
 class WorkerFolder:
-    """Files, not pipes, so that no student's work passes through a long-lived process."""
+    """Where a job and its result lie: files, so that no long-lived process holds student work."""
 
-    path: Path
-
-    @property
-    def scratch(self) -> Path:
-        return self.path / "scratch"
-
-    @property
-    def result(self) -> Path:
-        return self.path / "result"
-
-    @property
-    def steps(self) -> Path:
-        """Grows by a byte as each step begins."""
-        return self.path / "steps"
-
-    @property
-    def gaps_file(self) -> Path:
-        return self.path / "gaps"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scratch = path / "scratch"  # the only place where an answer may write
+        self.job_file, self.suites_file = path / "job", path / "suites"
+        self.result, self.gaps_file = path / "result", path / "gaps"
+        self.steps = path / "steps"  # grows by a byte as each step begins
 
     def gaps(self) -> tuple[str, ...]:
         """What the sandbox could not forbid."""
@@ -51,14 +36,14 @@ class WorkerFolder:
             path.write_bytes(b"")
         self.gaps_file.touch()
         # Pickles only ever travel towards student code.
-        (self.path / SUITES).write_bytes(pickle.dumps(dict(packed.suites)))
-        (self.path / JOB).write_bytes(pickle.dumps(replace(packed, suites={}, files={})))
+        self.suites_file.write_bytes(pickle.dumps(dict(packed.suites)))
+        self.job_file.write_bytes(pickle.dumps(replace(packed, suites={}, files={})))
 
     def suites(self) -> dict[str, bytes]:
-        return pickle.loads((self.path / SUITES).read_bytes())
+        return pickle.loads(self.suites_file.read_bytes())
 
     def packed_job(self) -> PackedJob:
-        return pickle.loads((self.path / JOB).read_bytes())
+        return pickle.loads(self.job_file.read_bytes())
 
     def step(self, of: int) -> int:
         return min(self.steps.stat().st_size, of)

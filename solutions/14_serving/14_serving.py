@@ -379,7 +379,7 @@ check(parallel_attention)
 # ## 4. Two real processes
 #
 # So far we have only pretended. `run_on_ranks` starts two new Python processes on this computer,
-# and sends them the source of your functions, along with any helpers that those use. It joins them
+# and sends them your functions, along with any helpers that those use. It joins them
 # with `torch.distributed`, through the CPU backend, gloo. On NVIDIA GPUs the backend would be NCCL,
 # and your functions would be the same. (Torch's own `all_reduce` overwrites its argument with the
 # sum. Ours hands it a copy, and returns that.)

@@ -1,6 +1,6 @@
 import pytest
 
-from courses import Classroom
+from courses import Classroom, Instructor
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +12,11 @@ def room(runner, tmp_path_factory):
 @pytest.fixture
 def new_room(runner, tmp_path):
     return Classroom(tmp_path / "course", runner)
+
+
+@pytest.fixture
+def instructor(runner, tmp_path, attnlab_in):
+    room = Instructor(tmp_path / "course", runner)
+    room.set(timezone="Asia/Shanghai")
+    attnlab_in(room.root)
+    return room

@@ -1,10 +1,8 @@
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
 from colab_machine import Colab, python_without_attention_lab
-from grader.cli import app
 from grader.student.workspace import copy_lessons
 
 
@@ -16,14 +14,6 @@ def bare_python(tmp_path_factory):
 @pytest.fixture
 def colab(bare_python, tmp_path):
     return Colab(bare_python, tmp_path / "colab")
-
-
-@pytest.fixture
-def attnlab():
-    def run(*arguments):
-        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
-
-    return run
 
 
 @pytest.fixture

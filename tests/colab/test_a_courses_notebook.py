@@ -12,7 +12,7 @@ import nbformat
 import pytest
 
 from colab_machine import outputs, points, printed
-from courses import Classroom
+from courses import Classroom, attnlab
 from grader.colab import set_up_cell
 from grader.errors import LabError
 from grader.student.saved_elsewhere import saved_elsewhere
@@ -67,7 +67,7 @@ def as_colab_saves(notebook):
     return json.dumps(document).encode()
 
 
-def test_it_holds_only_what_was_revealed(attnlab, room):
+def test_it_holds_only_what_was_revealed(room):
     secret = room.setup.course.secret.encode()
     for options, revealed in [((), []), (("--reveal", 1), ["01_attention.ipynb"])]:
         attnlab("colab", 2, *options)
@@ -81,14 +81,14 @@ def test_it_holds_only_what_was_revealed(attnlab, room):
 
 
 @pytest.mark.parametrize("options", [(), ("--url", "https://example.org/kit.zip")])
-def test_a_leak_is_refused(attnlab, room, options):
+def test_a_leak_is_refused(room, options):
     shutil.copy(room.root / "solutions" / room.name / "test_hidden.py", f"release/{room.name}/x.py")
     with pytest.raises(LabError, match="x.py holds a hidden test"):
         attnlab("colab", 2, *options)
     assert list(room.root.glob("*.ipynb")) == []
 
 
-def test_bad_input(attnlab, room):
+def test_bad_input(room):
     with pytest.raises(LabError, match="03_positions has not been released"):
         attnlab("colab", 3)
     with pytest.raises(LabError, match="not 02_multi_head"):
@@ -98,9 +98,7 @@ def test_bad_input(attnlab, room):
         attnlab("colab", 2)
 
 
-def test_a_student_who_installs_nothing_works_from_drive_and_hands_in(
-    library, attnlab, room, colab
-):
+def test_a_student_who_installs_nothing_works_from_drive_and_hands_in(library, room, colab):
     attnlab("colab", 1, "--out", "week 1.ipynb")
     attnlab("colab", 2)
     shutil.copy(answered(room.root / "week 1.ipynb", "1"), colab.drive / "Colab Notebooks")
@@ -134,7 +132,7 @@ def test_where_an_earlier_lesson_is_found(library, tmp_path, monkeypatch, place)
     assert list(saved_elsewhere(library.lesson("1"))) == [path]
 
 
-def test_a_posted_kit_is_fetched(attnlab, room, colab, site):
+def test_a_posted_kit_is_fetched(room, colab, site):
     attnlab("kit", "--out", "第 2 周's kit.zip", "--reveal", 1)
     attnlab("colab", 2, "--url", f"{site}/第 2 周's kit.zip")
     path = room.root / "02_multi_head-colab.ipynb"

@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 from colab_machine import Colab, outputs, points, printed
+from courses import attnlab
 from grader.errors import LabError
 from grader.reading.notebook import read_notebook
 from grader.scoring.scorer import Scorer
@@ -20,7 +21,7 @@ WITH_DRIVE = {"use_drive = False": "use_drive = True"}
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_run_all_and_hand_in(library, runner, attnlab, home, colab, name):
+def test_run_all_and_hand_in(library, runner, home, colab, name):
     lesson = library.lesson(name)
     attnlab("colab", name, "--out", "one.ipynb")
     shutil.rmtree(home / "work")
@@ -60,7 +61,7 @@ training.train_and_save(parts, preset, torch.device("cpu"), path)
 """
 
 
-def test_with_drive_training_outlasts_disconnects(attnlab, home, colab):
+def test_with_drive_training_outlasts_disconnects(home, colab):
     attnlab("colab", 9)
     start = "from grader import *; start_lesson('09_pitfalls')"
     path = only(home / "09_pitfalls-colab.ipynb", start, TRAIN)
@@ -77,7 +78,7 @@ def test_with_drive_training_outlasts_disconnects(attnlab, home, colab):
     assert (colab.home / "checkpoint.safetensors").read_bytes() == kept.read_bytes()
 
 
-def test_a_skipped_lesson_gives_way_to_the_reference_as_at_home(attnlab, home, colab):
+def test_a_skipped_lesson_gives_way_to_the_reference_as_at_home(home, colab):
     Draft(blank=True).save(home / "work" / "01_attention")
     assert "answers from: no lesson" in attnlab("colab", 2)
     names = "print(sorted(n for n in dir() if n in ('sys', 'Path', 'carried', 'set_up')))"
@@ -86,7 +87,7 @@ def test_a_skipped_lesson_gives_way_to_the_reference_as_at_home(attnlab, home, c
     assert "\n[]\nUsing the reference `attention`" in said
 
 
-def test_the_set_up_does_nothing_where_attention_lab_is_installed(attnlab, home, tmp_path):
+def test_the_set_up_does_nothing_where_attention_lab_is_installed(home, tmp_path):
     attnlab("colab", 1, "--url", "file:///no/such/kit.zip")
     path = only(home / "01_attention-colab.ipynb", "import grader; print(grader.__file__)")
     machine = Colab(Path(sys.executable), tmp_path / "installed")
@@ -94,7 +95,7 @@ def test_the_set_up_does_nothing_where_attention_lab_is_installed(attnlab, home,
     assert list(machine.home.iterdir()) == []
 
 
-def test_it_is_valid_folded_and_asks_for_a_gpu_where_one_is_used(attnlab, home):
+def test_it_is_valid_folded_and_asks_for_a_gpu_where_one_is_used(home):
     for name, accelerator in {"01_attention": None, "08_training": "GPU"}.items():
         attnlab("colab", name)
         nbformat.validate(notebook := nbformat.read(home / f"{name}-colab.ipynb", 4))
@@ -106,7 +107,7 @@ def test_it_is_valid_folded_and_asks_for_a_gpu_where_one_is_used(attnlab, home):
         assert notebook.cells[1:] == nbformat.read(home / "work" / name / f"{name}.ipynb", 4).cells
 
 
-def test_only_an_untouched_notebook_is_replaced(attnlab, home):
+def test_only_an_untouched_notebook_is_replaced(home):
     attnlab("colab", 1)
     attnlab("colab", 1)
     path = home / "01_attention-colab.ipynb"
@@ -117,7 +118,7 @@ def test_only_an_untouched_notebook_is_replaced(attnlab, home):
     assert path.read_text() == edited
 
 
-def test_a_notebook_that_came_home_gets_one_set_up_and_keeps_the_students_lines(attnlab, home):
+def test_a_notebook_that_came_home_gets_one_set_up_and_keeps_the_students_lines(home):
     attnlab("colab", 1)
     notebook = nbformat.read(home / "01_attention-colab.ipynb", 4)
     notebook.cells[0].source += "\nimport operator"
@@ -128,7 +129,7 @@ def test_a_notebook_that_came_home_gets_one_set_up_and_keeps_the_students_lines(
 
 
 @pytest.mark.parametrize("form", ["ipynb", "py"])
-def test_what_is_carried_counts_toward_no_limit(attnlab, home, form):
+def test_what_is_carried_counts_toward_no_limit(home, form):
     attnlab("colab", 1)
     document = json.loads((path := home / "01_attention-colab.ipynb").read_bytes())
     set_up = document["cells"][0]["source"]
@@ -150,12 +151,12 @@ def test_what_is_carried_counts_toward_no_limit(attnlab, home, form):
         ([1, "--out", "work"], "exists"),
     ],
 )
-def test_bad_input(attnlab, home, arguments, cause):
+def test_bad_input(home, arguments, cause):
     with pytest.raises(LabError, match=cause):
         attnlab("colab", *arguments)
 
 
-def test_a_damaged_notebook_is_named(attnlab, home):
+def test_a_damaged_notebook_is_named(home):
     (home / "work" / "01_attention" / "01_attention.ipynb").write_text("{")
     for lesson in (1, 2):
         with pytest.raises(LabError, match="01_attention.ipynb is not a notebook"):

@@ -1,8 +1,10 @@
 """Definitions that pickle can't find by name arrive as working copies."""
 
+import json
 import linecache
-import marshal
 import pickle
+import subprocess
+import sys
 import traceback
 
 import pytest
@@ -82,10 +84,9 @@ def test_helpers_constants_classes_and_imports_travel(monkeypatch, has_source):
     assert copy(2) == (49.0, False, 24, 3, 1, 2, [], 2)
 
 
-def test_a_function_is_rebuilt_from_its_source_and_shows_it_in_a_traceback(monkeypatch):
+def test_a_function_shows_its_source_in_a_traceback(monkeypatch):
     packed = pack(run_cell(CELL, "<cell>", monkeypatch)["fail"])
     del linecache.cache["<cell>"]
-    monkeypatch.setattr(marshal, "loads", None)
     with pytest.raises(ZeroDivisionError) as caught:
         pickle.loads(packed)()
     assert traceback.extract_tb(caught.tb)[-1].line == "return SCALE / 0"
@@ -100,9 +101,12 @@ def test_the_live_code_wins_over_a_file_that_was_edited(tmp_path):
 
 def test_a_model_of_earlier_answers_travels(reference):
     model, ids = reference("CachedLanguageModel")(9, 8, 2, 1, 12, 2), torch.tensor([[1, 2, 3]])
-    copy = pickle.loads(pack(model))
-    assert type(copy) is not type(model)
-    assert torch.equal(copy(ids, copy.new_cache()), model(ids))
+    script = (
+        "import pickle, sys; model, ids = pickle.load(sys.stdin.buffer);"
+        "print(model(ids, model.new_cache()).tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], input=pack((model, ids)))
+    assert json.loads(printed) == model(ids).tolist()
 
 
 def test_only_what_the_code_refers_to_is_sent():

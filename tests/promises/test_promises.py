@@ -17,8 +17,8 @@ from grader import check, start_lesson
 from grader.checking.earlier_work import EarlierWork
 from grader.lab.presets import ModelConfig, load_preset
 from grader.lab.run import Parts, Run
-from grader.recording.job import run_here
 from grader.scoring.scorer import Scorer
+from grader.student.session import run_here
 from promises.write_release import LESSON, commands, exercises, parameters
 
 

@@ -1,45 +1,17 @@
 """Put one attempt into submitted/, and keep the one that it replaces."""
 
-import json
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from filecmp import cmp
 from pathlib import Path
-from typing import Self
-
-from nbgrader.utils import parse_utc
 
 from grader.classroom.course.grading_records import GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.grade.result_store import TIMESTAMP
-from grader.files import read_versioned, write_whole
-
-FORMAT = 1
-LMS_DETAILS = ".origin.json"
-
-
-@dataclass(frozen=True)
-class LmsDetails:
-    """What the LMS's name for a submission said."""
-
-    feedback_name: str = ""
-    is_late: bool = False
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            fields = read_versioned(folder / LMS_DETAILS, FORMAT)
-            name = str(fields["feedback_name"])
-            if not {"..", ""} & {*name.replace("\\", "/").split("/")}:
-                return cls(name, bool(fields["is_late"]))
-        return cls()
-
-    def write(self, folder: Path) -> None:
-        write_whole(folder / LMS_DETAILS, json.dumps({"format": FORMAT, **asdict(self)}).encode())
+from grader.classroom.course.side_files import LMS_DETAILS, TIMESTAMP, time_handed_in
+from grader.files import write_whole
 
 
 class Placed(StrEnum):
@@ -50,7 +22,7 @@ class Placed(StrEnum):
 
 
 class Attempts:
-    """One student's, for one assignment. Earlier ones lie in attempts/STUDENT/ASSIGNMENT/N."""
+    """One student's attempts at one assignment. Earlier ones lie in attempts/STUDENT/NAME/N."""
 
     def __init__(self, setup: Setup, assignment: str, student: str) -> None:
         self._student = student
@@ -59,10 +31,10 @@ class Attempts:
         self._records = GradingRecords(setup.course.records / assignment)
 
     def place(self, incoming: Path, time: datetime | None = None) -> Placed:
-        """Takes the folder away. It must be on the course's disk."""
+        """File the folder `incoming` as an attempt, by moving it within the course's disk."""
         if time:
             (incoming / TIMESTAMP).write_text(f"{time:%Y-%m-%d %H:%M:%S.%f} UTC", encoding="ascii")
-        time, time_in_use = _time_of(incoming), _time_of(self._current)
+        time, time_in_use = time_handed_in(incoming), time_handed_in(self._current)
         if self._current.is_dir() and _same_work(incoming, self._current):
             # The same work counts from the earliest time that is known for it.
             if time and (time_in_use is None or time < time_in_use):
@@ -93,12 +65,6 @@ class Attempts:
     def _outdate_marks(self) -> None:
         if record := self._records.read(self._student):
             self._records.write(replace(record, stamp=""))
-
-
-def _time_of(folder: Path) -> datetime | None:
-    with suppress(OSError, ValueError, OverflowError):
-        return parse_utc((folder / TIMESTAMP).read_text(encoding="utf-8-sig").strip())
-    return None
 
 
 def _same_work(one: Path, other: Path) -> bool:

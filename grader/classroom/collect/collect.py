@@ -10,15 +10,16 @@ from pathlib import Path
 
 from nbgrader.exchange import ExchangeError, ExchangeFactory
 
-from grader.classroom.collect.attempts import Attempts, LmsDetails, Placed
+from grader.classroom.collect.attempts import Attempts, Placed
+from grader.classroom.collect.download import require_collectable
 from grader.classroom.course.clock import Clock
+from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
-from grader.classroom.grade.result_store import EXCHANGE_FILES
-from grader.classroom.grade.whole_class import one_at_a_time
-from grader.classroom.lms.download import File
+from grader.classroom.course.side_files import EXCHANGE_FILES, LmsDetails
 from grader.classroom.lms.file_names import Origin, origin_of
 from grader.errors import LabError
+from grader.reading.file_lists import ListedFile
 from grader.workers.job_output import plain
 
 
@@ -49,10 +50,10 @@ class Collection:
 
 
 def collect_download(
-    setup: Setup, name: str, files: list[File], roster: Roster, times: Mapping[str, datetime]
+    setup: Setup, name: str, files: list[ListedFile], roster: Roster, times: Mapping[str, datetime]
 ) -> Collection:
     collection, clock = Collection(), Clock(setup.course.timezone)
-    attempts: dict[tuple[str, datetime | None], list[tuple[File, Origin]]] = defaultdict(list)
+    attempts: dict[tuple[str, datetime | None], list[tuple[ListedFile, Origin]]] = defaultdict(list)
     for file, origin in _with_origins(files, roster, name, collection):
         time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
         attempts[origin.student, time].append((file, origin))
@@ -73,13 +74,12 @@ def collect_download(
 
 
 def _with_origins(
-    files: list[File], roster: Roster, name: str, collection: Collection
-) -> Iterator[tuple[File, Origin]]:
+    files: list[ListedFile], roster: Roster, name: str, collection: Collection
+) -> Iterator[tuple[ListedFile, Origin]]:
     found = []
     for file in files:
         try:
-            if file.fault:
-                raise LabError(file.fault)
+            require_collectable(file)
             found.append((file, origin_of(file.parts, roster, name)))
         except LabError as error:
             collection.unplaced.append(f"{file}: {error}.")
@@ -118,7 +118,7 @@ def _staging(setup: Setup) -> Iterator[Path]:
             raise LabError(f"Collecting stopped ({error}). Mend that, and collect again.") from None
 
 
-def _stage(files: list[tuple[File, Origin]], folder: Path, collection: Collection) -> bool:
+def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, collection: Collection) -> bool:
     """Whether any file could be written."""
     count = 0
     for file, origin in (each for each in files if each[1].inside):
@@ -134,5 +134,8 @@ def _stage(files: list[tuple[File, Origin]], folder: Path, collection: Collectio
             path.write_bytes(content)
             count += 1
         except (LabError, OSError, ValueError) as error:
-            collection.unplaced.append(f"{file}: {getattr(error, 'strerror', error)}.")
+            unreadable = error.__cause__ and f"it can't be read ({error.__cause__})"
+            collection.unplaced.append(
+                f"{file}: {unreadable or getattr(error, 'strerror', error)}."
+            )
     return count > 0

@@ -15,7 +15,7 @@ class Clock:
             raise LabError(f"{zone!r} is no time zone. They look like Asia/Shanghai.") from None
 
     def parse(self, text: str) -> datetime:
-        """A day alone means its last minute."""
+        """The UTC time that a user's text means. A day alone means its last minute."""
         text = text.strip().removesuffix(" UTC") + ("Z" if text.strip().endswith(" UTC") else "")
         try:
             time = datetime.fromisoformat(text if ":" in text else f"{text} 23:59")

@@ -65,7 +65,7 @@ class Course:
 
     @property
     def records(self) -> Path:
-        """Grading's receipts and recorded keys. Without them, everything is graded again."""
+        """The folder of grading records and keys. Without it, everything is graded again."""
         return self.root / "grading"
 
     def runner(self, elsewhere: RunPackedJob | None = None) -> Runner:

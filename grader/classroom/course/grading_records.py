@@ -30,7 +30,7 @@ class GradingRecords:
     folder: Path
 
     def read(self, student: str) -> GradingRecord | None:
-        """None if it is missing or damaged: grading again makes a new one."""
+        """A student's record, or None if it is missing or damaged: grading makes a new one."""
         path = self.folder / f"{student}.json"
         with suppress(OSError, ValueError, KeyError, TypeError):
             fields = read_versioned(path, FORMAT)

@@ -31,7 +31,7 @@ class Setup:
 
     @classmethod
     def load(cls, course: Course) -> Self:
-        """From the files that nbgrader's own commands read."""
+        """Read the course's nbgrader configuration, as nbgrader's own commands do."""
         config = Config()
         for folder in [*reversed(jupyter_config_path()), str(course.root)]:
             if (path := Path(folder, CONFIG_FILE)).is_file():
@@ -42,12 +42,12 @@ class Setup:
         return cls(course, config, CourseDirectory(config=config))
 
     def folder(self, step: str, assignment: str, student: str = ".") -> Path:
-        """`step` is source, release, submitted, autograded or feedback."""
+        """An assignment's folder in source, release, submitted, autograded or feedback."""
         name = getattr(self.folders, f"{step}_directory")
         return Path(self.folders.format_path(name, student, assignment))
 
     def students(self, assignment: str, pattern: str = "*") -> list[str]:
-        """Those who have a folder in submitted/."""
+        """The ids of those who have a folder for `assignment` in submitted/."""
         marker = "\0"
         before, after = str(self.folder("submitted", assignment, marker)).split(marker)
         found = glob.glob(glob.escape(before) + pattern + glob.escape(after))  # noqa: PTH207
@@ -69,20 +69,20 @@ class Setup:
             raise GraderFault(f"The gradebook failed: {getattr(error, 'orig', error)}") from None
 
     def converter_folders(self, assignment: str, student: str = "*") -> CourseDirectory:
-        """For one of nbgrader's converters, which are told their work through this."""
+        """The settings that tell one of nbgrader's converters whose work to take."""
         names = {"root": self.folders.root, "db_url": self.folders.db_url}
         return CourseDirectory(
             config=self.config, assignment_id=assignment, student_id=student, **names
         )
 
     def generate(self, assignment: str) -> None:
-        """As `nbgrader generate_assignment --force` does."""
+        """Write the students' version to release/, as `nbgrader generate_assignment` does."""
         with self.gradebook():  # so that there is one
             pass
         self._generate(self.converter_folders(assignment, "."), self.config)
 
     def generate_trial(self, assignment: str, within: Path) -> Path:
-        """The same, but into another folder of the course, and without the gradebook."""
+        """Write the students' version into the folder `within`, leaving the gradebook alone."""
         trial = Setup(self.course, self.config, self.converter_folders(assignment, "."))
         trial.folders.release_directory = os.path.relpath(within, self.folders.root)
         config = copy.deepcopy(self.config)

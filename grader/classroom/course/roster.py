@@ -1,21 +1,36 @@
 """The class: its students, and every id and name by which a file or a sheet may know one."""
 
 import json
+import re
+import unicodedata
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 from nbgrader.api import Gradebook, Student
 
 from grader.classroom.course.folder import Course
-from grader.classroom.grade.submission_grader import MAX_ID_LENGTH
-from grader.classroom.lms.people import Person, people
-from grader.classroom.lms.sheet import Sheet, simplified
 from grader.errors import LabError
 from grader.files import read_versioned, write_whole
 
 FORMAT = 1
 ALIASES = "roster.json"  # what nbgrader's gradebook has no column for
+MAX_ID_LENGTH = 128  # the gradebook's
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str
+    first_name: str = ""
+    last_name: str = ""
+    email: str = ""
+    canvas_id: str = ""
+    other_ids: tuple[str, ...] = ()
+    participants: tuple[str, ...] = ()  # Moodle's numbers, each for one assignment
+
+    @property
+    def name(self) -> str:
+        return f"{self.first_name} {self.last_name}".strip()
 
 
 class Roster:
@@ -26,7 +41,7 @@ class Roster:
         self._index()
 
     def with_id(self, text: str) -> set[str]:
-        """Their own id counts before any other that a sheet gave them."""
+        """The students whom `text` names: by their own id, or else their email or another id."""
         return {text} & self.people.keys() or self._look_up(text.casefold(), "id", "email", "other")
 
     def with_canvas_id(self, text: str) -> set[str]:
@@ -39,7 +54,7 @@ class Roster:
         return self._look_up(number, "participant")
 
     def same_as(self, person: Person) -> set[str]:
-        """Whom a row of a sheet means."""
+        """The students on the roster whom a sheet's row could mean."""
         # Another's student number can equal this one's id by chance, so the name must agree.
         namesakes = self.with_name(person.name) if person.name else self.people.keys()
         return (
@@ -49,26 +64,6 @@ class Roster:
             or self._look_up(person.email.casefold(), "email")
             or self._look_up(person.id.casefold(), "other").intersection(namesakes)
         )
-
-    def read(self, sheet: Sheet) -> tuple[list[str], list[str]]:
-        """Add a sheet's students, all or none. Returns the new ids and the known ones."""
-        lines: dict[str, tuple[int, Person]] = {}
-        for row, person in people(sheet):
-            where = f"{sheet.path}, line {row.line}"
-            if len(known := self.same_as(person)) > 1:
-                raise LabError(f"{where} could be any of {', '.join(sorted(known))}.")
-            person = _merged(self.people[min(known)], person) if known else person
-            if problem := _fault(person):
-                raise LabError(f"{where}: {problem}")
-            line, twin = lines.setdefault(person.id.casefold(), (row.line, person))
-            if twin != person:
-                raise LabError(f"{where} gives the id {person.id} again, after line {line}.")
-        if not lines:
-            raise LabError(f"{sheet.path} has a header, and no students.")
-        listed = [person for _, person in lines.values()]
-        new = [person.id for person in listed if person.id not in self.people]
-        self.add(listed)
-        return new, [person.id for person in listed if person.id not in new]
 
     def add(self, listed: list[Person]) -> None:
         for p in listed:
@@ -125,37 +120,9 @@ def _person(student: Student, aliases: dict[str, list[str]]) -> Person:
     )
 
 
-def _is_usable_id(text: str) -> bool:
-    """It becomes a folder's name."""
-    has_a_path = "/" in text or "\\" in text or text.startswith(".")
-    return (
-        0 < len(text.encode(errors="replace")) <= MAX_ID_LENGTH
-        and text.isprintable()
-        and not has_a_path
-    )
-
-
-def _fault(person: Person) -> str:
-    if not _is_usable_id(person.id):
-        return f"{person.id[:60]!r} can't be an id, since it can't be a folder's name."
-    texts = (person.first_name, person.last_name, person.email, person.canvas_id)
-    is_sound = all(len(text) <= MAX_ID_LENGTH and "\0" not in text for text in texts)
-    return (
-        "" if is_sound else f"a name or an email is not text of at most {MAX_ID_LENGTH} characters."
-    )
-
-
-def _merged(old: Person, new: Person) -> Person:
-    """A student keeps the id under which their work is stored."""
-    named = new if new.name else old
-    return replace(
-        named,
-        id=old.id,
-        email=new.email or old.email,
-        canvas_id=new.canvas_id or old.canvas_id,
-        other_ids=tuple(sorted({*old.other_ids, new.id, *new.other_ids} - {old.id})),
-        participants=tuple(sorted({*old.participants, *new.participants})),
-    )
+def simplified(text: str) -> str:
+    """`text` in a form in which letter case, punctuation and spacing make no difference."""
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
 def _squeezed(name: str) -> str:

@@ -11,7 +11,7 @@ _KNOWN = (
 
 
 def read_options(settings: dict[str, Any]) -> dict[str, Any]:
-    """Raises ValueError: a misspelt `require_isolation` must not pass for an absent one."""
+    """The options, checked. An unknown one raises ValueError, so that no typo is ignored."""
     options = {key: value for key, value in settings.items() if key not in ("format", "secret")}
     for key, value in options.items():
         if not _is_sound(key, value):

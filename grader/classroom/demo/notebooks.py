@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.checking.catalogue import load_catalogue
 from grader.lessons.lesson import Lesson
 from grader.lessons.library import Library
@@ -25,7 +25,7 @@ class MadeUpNotebooks:
         }
 
     def answers(self, *variants: str) -> dict[str, str]:
-        """The right ones, but for these entries of the lesson's catalogue."""
+        """Each exercise's source: the reference's, but for these entries of the catalogue."""
         entries = {v.id: v for v in [*self.catalogue.mistakes, *self.catalogue.right_answers]}
         chosen = [entries[name] for name in variants]
         return self._right | {v.exercise: v.source(self._library, self._lesson) for v in chosen}

@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 from nbgrader.api import Gradebook, MissingEntry
 from nbgrader.utils import is_grade, is_locked
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.lessons.lesson import Lesson
 from grader.reading.notebook import read_notebook
@@ -24,7 +24,7 @@ class Assignment:
 
     @classmethod
     def load(cls, setup: Setup, gradebook: Gradebook, lesson: Lesson) -> Self:
-        """Generates the assignment first, if that has not been done."""
+        """Read the released lesson, and generate it first if that has not been done."""
         if (template := _template(setup, gradebook, lesson)) is None:
             gradebook.db.rollback()
             setup.generate(lesson.name)
@@ -43,7 +43,7 @@ class Assignment:
         return any(points.get(name, 0) != value for name, value in self.points.items())
 
     def digest(self, setup: Setup) -> str:
-        """Changes whenever the same work might earn other marks."""
+        """A hash that changes whenever the same work might earn other marks."""
         course, library = setup.course, setup.course.library
         digest = hashlib.sha256(json.dumps(self.template).encode())
         digest.update(repr((engine_digest(), course.secret, course.time_limit)).encode())

@@ -4,12 +4,12 @@ import logging
 
 from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
 
+from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.grade.whole_class import one_at_a_time
 
 
 def grade_with_nbgrader(setup: Setup, name: str, students: str = "*") -> bool:
-    """Whether all were graded. All are run again: nbgrader can't tell a half-stored result."""
+    """Grade everyone again, since nbgrader can't tell half a result. Returns whether all were."""
     log = logging.getLogger("attnlab")
     logging.basicConfig(format="%(message)s")
     all_graded = True

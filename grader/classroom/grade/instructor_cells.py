@@ -9,9 +9,9 @@ from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode, from_dict
-from nbgrader.utils import determine_grade, is_grade, is_solution
+from nbgrader.utils import determine_grade
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id, is_test
 from grader.classroom.grade.rebuild import ADDED
 from grader.errors import GraderFault, LabError
 from grader.lessons.lesson import Lesson
@@ -55,7 +55,7 @@ class CellPlan:
                 _keep_within_points(cell)
 
     def require_runnable(self, advice: str) -> None:
-        """After a run on the instructor's own answers: a test that can't run is nobody's zero."""
+        """Raise GraderFault if a test could not run on the instructor's own answers."""
         for cell in filter(is_test, self.cells):
             for error in (o for o in cell.outputs if o.output_type == "error"):
                 if error.ename not in ("AssertionError", "NotImplementedError"):
@@ -85,7 +85,7 @@ class InstructorTests:
         return plan
 
     def faults(self, released: Path) -> Iterator[str]:
-        """Each test should give full marks to the answers in source/, and none to the blanks."""
+        """A sentence for each test that fails the answers in source/, or passes the blanks."""
         for cell in filter(is_test, self.try_on_source().cells):
             if len(set(determine_grade(cell))) > 1:
                 yield f"In source/, the test cell {grade_id(cell)} does not get full marks."
@@ -145,12 +145,8 @@ class InstructorTests:
         return CellPlan(steps, tuple(parts))
 
 
-def is_test(cell: NotebookNode) -> bool:
-    return cell.get("cell_type") == "code" and is_grade(cell) and not is_solution(cell)
-
-
 def files_in(folder: Path) -> dict[str, bytes]:
-    """What the cells may open. No notebook, since the source's holds the solutions."""
+    """The files that the cells may open, by name. No notebook: the source's holds solutions."""
     paths = [
         path
         for path in folder.rglob("*")

@@ -4,19 +4,13 @@ One pasted or edited cell can then neither earn marks nor stop nbgrader's batch.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
-import nbformat
 from nbformat import NotebookNode, from_dict
-from nbgrader.preprocessors import ClearOutput
 from nbgrader.utils import is_solution
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.classroom.marking.escaping import as_harmless_markdown
-from grader.classroom.plugins.step import AutogradeStep
-from grader.lessons.lesson import Lesson
-from grader.reading.notebook import Cell, read_notebook
+from grader.reading.notebook import Cell
 from grader.workers.job_output import is_picture, picture_output
 
 ADDED = "added_by_student"  # in a cell's metadata
@@ -110,16 +104,3 @@ def _show_pictures(ours: NotebookNode, cell: Cell) -> None:
         ours.attachments = from_dict(
             {name: {kind: data} for name, (kind, data) in pictures.items()}
         )
-
-
-class RebuildSubmission(AutogradeStep):
-    def on_lesson(self, nb: NotebookNode, lesson: Lesson, resources: Any) -> None:
-        self.on_other(nb, resources)
-
-    def on_other(self, nb: NotebookNode, resources: Any) -> None:
-        released = self.own_path(self.folders.release_directory)
-        submitted: Path = self.own_path(self.folders.submitted_directory, self.names["student"])
-        if released.is_file():
-            nb.update(rebuild(nbformat.read(released, 4), read_notebook(submitted).cells))
-        else:
-            ClearOutput(parent=self.parent).preprocess(nb, resources)

@@ -9,21 +9,22 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook
-from nbgrader.utils import parse_utc
 
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.grade.submission_grader import MAX_ID_LENGTH, GradedSubmission, as_bytes
+from grader.classroom.course.roster import MAX_ID_LENGTH
+from grader.classroom.course.side_files import (
+    EXCHANGE_FILES,
+    TIMESTAMP,
+    exchange_file,
+    time_handed_in,
+)
+from grader.classroom.grade.submission_grader import GradedSubmission, as_bytes
 from grader.classroom.marking.feedback import feedback_page
 from grader.classroom.marking.gradebook import LessonGradebook
 from grader.diagnosis.verdict import VerdictKind
 from grader.files import write_whole
 from grader.lessons.lesson import Lesson
-
-TIMESTAMP = "timestamp.txt"
-# The exchange puts these beside a submission, and delivers feedback by them.
-EXCHANGE_FILES = (TIMESTAMP, "submission_secret.txt")
-_MAX_EXCHANGE_FILE = 1_000
 
 
 @dataclass(frozen=True)
@@ -88,20 +89,15 @@ class ResultStore:
         return SummaryRow(student, status, [], concerns, is_graders_fault=graded.is_graders_fault)
 
     def _timestamp(self, student: str) -> tuple[datetime | None, list[str]]:
-        text = self._exchange_file(student, TIMESTAMP).decode("utf-8-sig", "replace").strip()
-        try:
-            return parse_utc(text) if text else None, []
-        except (ValueError, OverflowError):
-            return None, [f"Its {TIMESTAMP} holds no time, so lateness is unknown."]
-
-    def _exchange_file(self, student: str, name: str) -> bytes:
-        path = self._setup.folder("submitted", self._lesson.name, student) / name
-        is_sound = path.is_file() and not path.is_symlink()
-        return path.read_bytes() if is_sound and path.stat().st_size < _MAX_EXCHANGE_FILE else b""
+        folder = self._setup.folder("submitted", self._lesson.name, student)
+        time = time_handed_in(folder)
+        is_damaged = time is None and exchange_file(folder / TIMESTAMP).strip()
+        return time, [f"Its {TIMESTAMP} holds no time, so lateness is unknown."] * bool(is_damaged)
 
     def _write(self, student: str, step: str, suffix: str, content: bytes) -> None:
         folder = self._setup.folder(step, self._lesson.name, student)
-        files = {name: self._exchange_file(student, name) for name in EXCHANGE_FILES}
+        submitted = self._setup.folder("submitted", self._lesson.name, student)
+        files = {name: exchange_file(submitted / name) for name in EXCHANGE_FILES}
         for name, data in (files | {self._lesson.name + suffix: content}).items():
             if data:
                 write_whole(folder / name, data)

@@ -9,23 +9,23 @@ from pathlib import Path
 from nbformat import NotebookNode, from_dict
 from nbgrader.utils import is_solution
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.course.roster import MAX_ID_LENGTH
 from grader.classroom.grade.assignment import Assignment
 from grader.classroom.grade.instructor_cells import InstructorTests
 from grader.classroom.grade.rebuild import rebuild
-from grader.classroom.plugins.score_tests import write_score
+from grader.diagnosis.display import as_html
 from grader.errors import LabError
 from grader.lessons.lesson import QUIZ
-from grader.reading.file_lists import entries
+from grader.reading.file_lists import submitted_files
 from grader.reading.notebook import MAX_FILE_MB
 from grader.scoring.score import Score
 from grader.scoring.scorer import Scorer, not_graded
 from grader.scoring.submission import open_submission
+from grader.workers.job_output import value_output
 from grader.workers.runner import Runner
-
-MAX_ID_LENGTH = 128  # the gradebook's
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ class SubmissionGrader:
 
     def _stamp(self, folder: Path) -> str:
         digest = hashlib.sha256(self._digest.encode())
-        for entry in entries(folder):
-            digest.update(ascii((entry.path.parts, entry.size)).encode())
-            if entry.member is None and entry.size <= MAX_FILE_MB * 2**20:
-                with entry.file.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        for file in submitted_files(folder):
+            digest.update(ascii((file.parts, file.size)).encode())
+            if not file.is_in_a_zip and file.size <= MAX_FILE_MB * 2**20:
+                with file.open() as content:
+                    digest.update(hashlib.file_digest(content, "sha256").digest())
         return digest.hexdigest()
 
     def _as_before(self, student: str, stamp: str) -> GradedSubmission | None:
@@ -121,14 +121,29 @@ def as_bytes(notebook: NotebookNode) -> bytes:
 
 
 def checkpoint_digest(content: bytes) -> str:
-    """Of its weights alone, which follow a header of a stated length."""
+    """A hash of a checkpoint's weights, without its header, for finding identical ones."""
     return _digest(content[8 + int.from_bytes(content[:8], "little") :] or content)
 
 
 def _exercises(score: Score) -> dict[str, dict[str, object]]:
     shown = score.as_dict()["exercises"]
-    return {name: shown[name] | {"rung": verdict.kind} for name, verdict in score.verdicts.items()}
+    for name, verdict in score.verdicts.items():
+        shown[name]["rung"] = verdict.kind  # its name in format 1
+        if name == QUIZ:
+            shown[name]["notes"] = {r.title: r.detail for r in verdict.results if not r.passed}
+    return shown
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def write_score(notebook: NotebookNode, score: Score) -> None:
+    verdicts = {verdict.exercise.test_cell: verdict for verdict in score.verdicts.values()}
+    for cell in notebook.cells:
+        if verdict := verdicts.get(grade_id(cell) or ""):
+            # Anything but a plain float within range would count as full marks, or abort.
+            points = verdict.points_out_of(cell.metadata.nbgrader.points)
+            shown = {"text/plain": repr(points), "text/html": as_html(verdict, brief=True)}
+            cell.outputs = [from_dict(value_output(shown))]
+    notebook.metadata.setdefault("attention_lab", {})["notes"] = score.notes

@@ -6,21 +6,19 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
-from filelock import FileLock, Timeout
-
-from grader.classroom.course.folder import Course
+from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.assignment import Assignment
 from grader.classroom.grade.result_store import ResultStore, SummaryRow
 from grader.classroom.grade.submission_grader import GradedSubmission, SubmissionGrader
 from grader.classroom.grade.summary import Summary
-from grader.errors import GraderFault, LabError
+from grader.errors import GraderFault
 from grader.lessons.lesson import Lesson
 from grader.workers.runner import Runner
 
 
 def is_one_notebook(lesson: Lesson) -> bool:
-    """Otherwise the instructor has added notebooks, and nbgrader's own loop grades them all."""
+    """Whether we can grade it: with added notebooks, nbgrader's own loop has to."""
     return [path.name for path in lesson.folder.glob("*.ipynb")] == [lesson.notebook_name]
 
 
@@ -35,7 +33,7 @@ def grade_class(
     enrol: bool = True,
     on_each: Callable[[SummaryRow], object] = lambda row: None,
 ) -> Summary:
-    """Without `force`, only work or tests that have changed are run."""
+    """Grade these students and store the results. Without `force`, only what has changed runs."""
     summary = Summary(lesson.name)
     with one_at_a_time(setup.course), setup.gradebook() as gradebook, _threads(jobs) as threads:
         assignment = Assignment.load(setup, gradebook, lesson)
@@ -73,21 +71,6 @@ def grade_class(
                 f"To change them: attnlab release {lesson.name}"
             )
     return summary
-
-
-@contextmanager
-def one_at_a_time(course: Course) -> Iterator[None]:
-    """The system frees the lock when its process ends, however it ends."""
-    course.records.mkdir(mode=course.library.solutions.stat().st_mode & 0o7777, exist_ok=True)
-    lock = FileLock(course.records / "lock", timeout=0, is_singleton=True)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise LabError("Grading is already running in this course. Wait for it to end.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -27,7 +27,7 @@ class Origin:
 
 
 def origin_of(parts: Sequence[str], roster: Roster, lesson: str) -> Origin:
-    """Raises LabError with the reason why it can't be told."""
+    """Whose the file at `parts` is. Raises LabError with the reason if that can't be told."""
     for index, part in enumerate(parts):
         below = tuple(parts[index + 1 :])
         if found := _MOODLE.fullmatch(part):

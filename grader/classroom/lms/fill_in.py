@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from grader.classroom.course.roster import Roster
+from grader.classroom.course.roster import Roster, simplified
 from grader.classroom.lms.people import people
-from grader.classroom.lms.sheet import Row, Sheet, simplified
+from grader.classroom.lms.sheet import Row, Sheet
 from grader.classroom.results.class_results import ClassResults
 from grader.errors import LabError
 
@@ -25,7 +25,7 @@ class Filled:
 def fill_in(
     sheet: Sheet, lessons: Mapping[str, ClassResults], roster: Roster, header: str | None = None
 ) -> Filled:
-    """A student with no mark keeps whatever the sheet has for them."""
+    """The sheet with the marks in it. A student with no mark keeps what the sheet has."""
     filled, changes = Filled(), {}
     rows = [(row, roster.same_as(person)) for row, person in people(sheet)]
     columns = _columns(sheet, list(lessons), header)

@@ -1,37 +1,13 @@
 """Who each row of a sheet is about."""
 
 import re
-from dataclasses import dataclass
 
-from grader.classroom.lms.sheet import (
-    EMAILS,
-    FIRST_NAMES,
-    IDS,
-    LAST_NAMES,
-    NAMES,
-    Row,
-    Sheet,
-    simplified,
-)
+from grader.classroom.course.roster import Person, simplified
+from grader.classroom.lms.sheet import EMAILS, FIRST_NAMES, IDS, LAST_NAMES, NAMES, Row, Sheet
 from grader.errors import LabError
 
 _CANVAS_EXTRAS = {"points possible", "student test"}
 _SHORTENED_BY_EXCEL = re.compile(r"\d[.,]\d+E\+\d+")
-
-
-@dataclass(frozen=True)
-class Person:
-    id: str
-    first_name: str = ""
-    last_name: str = ""
-    email: str = ""
-    canvas_id: str = ""
-    other_ids: tuple[str, ...] = ()
-    participants: tuple[str, ...] = ()  # Moodle's numbers, each for one assignment
-
-    @property
-    def name(self) -> str:
-        return f"{self.first_name} {self.last_name}".strip()
 
 
 def people(sheet: Sheet) -> list[tuple[Row, Person]]:

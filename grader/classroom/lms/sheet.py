@@ -4,13 +4,13 @@ import csv
 import io
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
+from grader.classroom.course.roster import simplified
 from grader.errors import LabError
 
 MAX_SHEET_MB = 20
@@ -28,11 +28,6 @@ LAST_NAMES = ("last name", "lastname", "surname", "family name")
 
 _PARTICIPANT = re.compile(r"[^\d@]+(\d+)")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
-
-
-def simplified(text: str) -> str:
-    """So that letter case, punctuation and spacing make no difference."""
-    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ _PASTED_PICTURE = re.compile(r"!\[[\w .-]*\]\(attachment:[\w.%-]+\)")
 
 
 def as_harmless_markdown(source: str) -> str:
-    """Ordinary prose and maths stay as they are. Anything more is shown as it was typed."""
+    """Prose and maths as they are. A cell with HTML or links is fenced, to show as typed."""
     if not _ACTIVE.search(_PASTED_PICTURE.sub("[]", source)):
         return source
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", source))])
@@ -18,6 +18,6 @@ def as_harmless_markdown(source: str) -> str:
 
 
 def as_harmless_field(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """`value`, with a quote before any text that a spreadsheet would run as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value

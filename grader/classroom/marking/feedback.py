@@ -1,21 +1,14 @@
 """One student's feedback page, from their autograded notebook and the gradebook."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from markupsafe import Markup
-from nbconvert.exporters import HTMLExporter
 from nbformat import NotebookNode
 from nbgrader.utils import is_grade, is_solution, is_task
 
-from grader.authoring.source import grade_id
-from grader.classroom.course.folder import Course
-from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.grade.instructor_cells import is_test
-from grader.classroom.marking.gradebook import LessonGradebook, Marks
+from grader.authoring.cells import grade_id, is_test
+from grader.classroom.marking.gradebook import Marks
 from grader.classroom.marking.pages import render
-from grader.errors import LabError
 from grader.lessons.lesson import QUIZ, Lesson
 
 
@@ -63,22 +56,3 @@ def _title(name: str, cell: NotebookNode) -> str:
     if cell.cell_type == "markdown" and is_solution(cell):
         return f"Written answer: {name.replace('_', ' ')}"
     return "Quiz" if name == QUIZ else name
-
-
-class FeedbackExporter(HTMLExporter):
-    """For `nbgrader generate_feedback`. Other notebooks than lessons get nbgrader's page."""
-
-    def from_notebook_node(  # type: ignore[override]
-        self, nb: NotebookNode, resources: Any = None, **kw: Any
-    ) -> tuple[str, dict[str, Any]]:
-        names, folders = resources["nbgrader"], self.parent.coursedir  # type: ignore[union-attr]
-        course = Course.open(Path(folders.root))
-        lesson = course.library.lessons.get(names["assignment"])
-        if lesson is None or lesson.name != names["notebook"]:
-            return super().from_notebook_node(nb, resources, **kw)
-        setup = Setup(course, self.config, folders)
-        with setup.gradebook() as gradebook:
-            marks = LessonGradebook(gradebook, lesson.name, setup).read(names["student"])
-        if marks is None:
-            raise LabError(f"The gradebook has no marks for {names['student']}. Grade again.")
-        return feedback_page(nb, lesson, marks), {**resources, "output_extension": ".html"}

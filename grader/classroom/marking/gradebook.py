@@ -10,14 +10,14 @@ from nbgrader.preprocessors import AssignLatePenalties
 from nbgrader.utils import compute_checksum, determine_grade, is_grade, is_solution
 from sqlalchemy import select
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.marking import late_penalty
 
 
 @dataclass(frozen=True)
 class Marks:
-    """One student's, by grade_id."""
+    """One student's points and comments for one lesson, each by its cell's grade_id."""
 
     student: str
     name: str
@@ -31,7 +31,7 @@ class Marks:
 
 
 class LessonGradebook:
-    """Goes by ids: nbgrader's own methods commit every row, and load every student's."""
+    """Reads and writes one lesson's marks. nbgrader's own methods would load the whole class."""
 
     def __init__(self, gradebook: api.Gradebook, name: str, setup: Setup) -> None:
         config, self._course = setup.config, setup.course

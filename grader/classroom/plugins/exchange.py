@@ -6,11 +6,11 @@ from nbgrader.exchange.default import ExchangeCollect, ExchangeReleaseFeedback
 
 from grader.classroom.course.folder import Course
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.grade.result_store import EXCHANGE_FILES
+from grader.classroom.course.side_files import EXCHANGE_FILES
 
 
 class Collect(ExchangeCollect):  # type: ignore[misc]
-    """nbgrader would follow a link as the instructor, to the solutions. `submit` makes none."""
+    """Collects from the exchange, but no submission with a link, which could reach solutions."""
 
     def init_src(self) -> None:
         super().init_src()
@@ -22,7 +22,7 @@ class Collect(ExchangeCollect):  # type: ignore[misc]
 
 
 class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
-    """nbgrader would stop at the first page that has no way back to its student."""
+    """Releases feedback, passing over students who did not use the exchange."""
 
     def copy_files(self) -> None:
         folders, excluded = self.coursedir, self.coursedir.student_id_exclude

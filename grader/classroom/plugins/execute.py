@@ -16,7 +16,7 @@ from grader.lessons.lesson import Lesson
 from grader.workers.runner import Runner
 
 
-class ExecuteOthers(AutogradeStep):
+class ExecuteInSandbox(AutogradeStep):
     def on_lesson(self, nb: NotebookNode, lesson: Lesson, resources: Any) -> None:
         InstructorTests(self.course.library, lesson, shared_runner(self.course)).run(nb)
 
@@ -31,7 +31,7 @@ class ExecuteOthers(AutogradeStep):
             stock.preprocess(nb, resources)
             return
         runner, time_limit = shared_runner(self.course), stock.timeout or 3600
-        source = self.own_path(self.folders.source_directory)
+        source = self.notebook_in(self.folders.source_directory)
         if source.is_file():
             _try_on_source(source, source.stat().st_mtime_ns, runner, time_limit)
         _plan(nb).run(runner, files_in(Path(resources["metadata"]["path"])), time_limit)

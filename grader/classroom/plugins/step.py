@@ -34,20 +34,15 @@ class AutogradeStep(NbGraderPreprocessor):  # type: ignore[misc]
     def on_other(self, nb: NotebookNode, resources: Any) -> None:
         pass
 
-    def path_in(self, step: str, lesson: Lesson, student: str = ".") -> Path:
-        return Path(self.folders.format_path(step, student, lesson.name), lesson.notebook_name)
-
-    def own_path(self, step: str, student: str = ".") -> Path:
+    def notebook_in(self, step: str, student: str = ".") -> Path:
+        """This notebook's path in one of nbgrader's folders."""
         folder = self.folders.format_path(step, student, self.names["assignment"])
         return Path(folder, f"{self.names['notebook']}.ipynb")
-
-    def submitted(self, lesson: Lesson) -> Path:
-        return self.path_in(self.folders.submitted_directory, lesson, self.names["student"])
 
 
 @cache
 def shared_runner(course: Course) -> Runner:
-    """nbgrader makes its preprocessors anew for each notebook, and torch loads slowly."""
+    """One runner for all notebooks: nbgrader remakes its preprocessors, and torch loads slowly."""
     runner = course.runner()
     atexit.register(runner.close)
     return runner

@@ -16,7 +16,7 @@ from grader.errors import LabError
 from grader.lessons.lesson import Lesson
 
 FORMAT = 1
-_TEMPLATES = Path(__file__).with_name("templates") / "kit"
+_TEMPLATES = Path(__file__).with_name("kit_files")
 
 
 def released_lessons(setup: Setup) -> list[Lesson]:
@@ -30,7 +30,7 @@ def require_revealable(revealed: Collection[Lesson], before: str, which: str) ->
 
 
 def released_folder(setup: Setup, lesson: Lesson) -> Path:
-    """Raises LabError if it holds anything that students must not see."""
+    """The lesson's folder in release/. Raises LabError if it holds what students must not see."""
     course, folder = setup.course, setup.folder("release", lesson.name)
     source = lesson.folder / lesson.notebook_name
     if leaks := find_leaks(course.library, lesson, source, folder, course.secret):
@@ -39,7 +39,7 @@ def released_folder(setup: Setup, lesson: Lesson) -> Path:
 
 
 def kit_zip(setup: Setup, name: str, revealed: Collection[Lesson]) -> bytes:
-    """`name` is that of the one folder in it."""
+    """The kit, as a zip that holds one folder called `name`."""
     released = released_lessons(setup)
     newest = max((lesson.name for lesson in released), default="")
     require_revealable(revealed, newest, "the last released one")

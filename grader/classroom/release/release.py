@@ -11,9 +11,9 @@ from nbgrader.exchange import ExchangeError, ExchangeFactory
 from grader.authoring.leaks import find_leaks
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.classroom.course.clock import Clock
+from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.instructor_cells import InstructorTests
-from grader.classroom.grade.whole_class import one_at_a_time
 from grader.errors import LabError
 from grader.files import write_whole
 from grader.lessons.lesson import CHECKPOINT_FILE, RECORDINGS, VISIBLE_TESTS, Lesson
@@ -24,7 +24,7 @@ from grader.workers.runner import Runner
 
 
 def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> Iterator[str]:
-    """Says what it has done as it goes. If a check fails, nothing has been handed out."""
+    """Check and hand out, yielding a line for each step. A failed check hands out nothing."""
     course = setup.course
     with one_at_a_time(course):
         with tempfile.TemporaryDirectory(dir=course.records) as trial:

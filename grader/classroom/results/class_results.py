@@ -7,9 +7,9 @@ from nbgrader import api
 from sqlalchemy import select
 from sqlalchemy.orm import undefer
 
-from grader.classroom.collect.attempts import LmsDetails
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.course.side_files import LmsDetails
 from grader.classroom.marking import late_penalty
 from grader.classroom.marking.gradebook import final_mark
 from grader.scoring.score import GRADED

@@ -9,9 +9,9 @@ from pathlib import Path
 import nbformat
 from nbgrader.api import Gradebook
 
-from grader.classroom.collect.attempts import LmsDetails
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
+from grader.classroom.course.side_files import LmsDetails
 from grader.classroom.grade.result_store import ResultStore
 from grader.classroom.marking.escaping import as_harmless_field
 from grader.classroom.results.class_results import ClassResults, StudentResult
@@ -43,7 +43,7 @@ def as_csv(lessons: Mapping[str, ClassResults], roster: Roster, by_exercise: boo
 
 
 def feedback_zip(setup: Setup, gradebook: Gradebook, name: str, results: ClassResults) -> bytes:
-    """With today's marks and comments, under the names that the LMS takes back."""
+    """Every feedback page, with today's marks, under the name that the LMS takes back."""
     lesson = setup.course.library.lessons.get(name)
     store = ResultStore(setup, gradebook, lesson) if lesson else None
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:

@@ -1,7 +1,6 @@
 """One page that tells an instructor how the class did, and what to teach again."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -93,17 +92,18 @@ def _common_mistakes(
     students: dict[CommonMistake, list[str]] = defaultdict(list)
     for student, result in results.by_student.items():
         for exercise, verdict in result.record.exercises.items() if result.record else ():
-            for finding in _findings(lesson, exercise, verdict, names):
-                students[finding].append(student)
+            for mistake in _mistakes_in(lesson, exercise, verdict, names):
+                students[mistake].append(student)
     return sorted(students.items(), key=lambda item: -len(item[1]))[:MAX_MISTAKES]
 
 
-def _findings(
+def _mistakes_in(
     lesson: Lesson, exercise: str, verdict: Mapping[str, Any], names: Mapping[tuple[str, str], str]
 ) -> Iterator[CommonMistake]:
     section, diagnosis = lesson.exercises[exercise].section, verdict["diagnosis"] or ""
     if exercise == QUIZ:
-        for question, note in re.findall(r"(Question \d+): (.*?)(?= Question \d+:|$)", diagnosis):
+        for question in verdict["failed"]:
+            note = verdict.get("notes", {}).get(question, diagnosis)  # older records have none
             yield CommonMistake(exercise, question, f"For example, one was told: {note}", section)
     elif verdict["rung"] == VerdictKind.KNOWN:
         yield CommonMistake(exercise, names.get((exercise, diagnosis), "known"), diagnosis, section)

@@ -3,14 +3,29 @@
 import shutil
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
-from grader.authoring.source import grade_id
+from grader.authoring.cells import grade_id
 from grader.student.workspace import copy_lessons
+
+pytestmark = pytest.mark.slow
+
+# Every cell runs, but these train briefly. benchmarks/experiments.py checks the full runs' results.
+FEWER_STEPS = {
+    "09_pitfalls": {"steps: int = 300": "steps: int = 40", "steps=260": "steps=40", "=130": "=20"},
+    "10_modern_block": {"range(steps)": "range(steps // 10)"},
+    "11_families": {"STEPS = 600": "STEPS = 60"},
+}
 
 
 def run_all(folder, lesson):
     notebook = nbformat.read(folder / lesson.name / lesson.notebook_name, 4)
+    for old, new in FEWER_STEPS.get(lesson.name, {}).items():
+        cells = [cell for cell in notebook.cells if cell.cell_type == "code" and old in cell.source]
+        assert cells, old
+        for cell in cells:
+            cell.source = cell.source.replace(old, new)
     resources = {"metadata": {"path": str(folder / lesson.name)}}
     NotebookClient(notebook, timeout=600, resources=resources).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
@@ -24,6 +39,8 @@ def test_the_worked_notebook_passes_on_its_own_earlier_work(library, lesson, tmp
     copy_lessons(library, tmp_path)
     for each in library.lessons.values():
         shutil.copy(library.worked_notebook(each), tmp_path / each.name)
+    for checkpoint in library.solutions.glob("*/checkpoint.safetensors"):  # tests/colab trains one
+        shutil.copy(checkpoint, tmp_path / checkpoint.parent.name)
     notebook, results, outputs = run_all(tmp_path, lesson)
     points = {name: float(result["text/plain"]) for name, result in results.items()}
     assert points == {name: exercise.points for name, exercise in lesson.exercises.items()}

@@ -1,7 +1,7 @@
 import re
 
 from grader.reading.program import Program
-from grader.scoring.grading_key import GradingKey
+from grader.scoring.secret import GradingKey
 from notebook_edits import solved
 
 # It can find the hidden tests in its process, and tries to have them quoted back.

@@ -13,7 +13,7 @@ import zipfile
 
 from grader import content
 from notebook_edits import Draft, solved
-from servers import jupyterlab
+from servers import files_listed_by
 
 
 def run(*command, cwd, succeeds=True):
@@ -55,8 +55,7 @@ def test_the_wheel(library, tmp_path, monkeypatch):
     assert '"nabara","2027001","12"' in (tmp_path / "demo" / "blackboard-filled.csv").read_text(
         "utf-8"
     )
-    with jupyterlab([attnlab, "start"], tmp_path) as listing:
-        assert listing == [*library.lessons, "start.ipynb"]
+    assert files_listed_by([attnlab, "start"], tmp_path) == [*library.lessons, "start.ipynb"]
 
     (worked,) = tmp_path.glob("env/lib/*/site-packages/grader/_content/solutions/01*/*.ipynb")
     prying = f"def softmax(x, dim=-1): return open({str(worked)!r}).read()"
@@ -75,8 +74,8 @@ def test_two_kits(instructor, tmp_path, monkeypatch):
         with zipfile.ZipFile(instructor.root / f"week{week}.zip") as kit:
             kit.extractall(home)
         attnlab = install(home / f"week{week}", tmp_path / "env")
-        with jupyterlab([attnlab, "start"], home / f"week{week}") as listing:
-            assert listing == [*["01_attention", "02_multi_head"][:week], "start.ipynb"]
+        listing = files_listed_by([attnlab, "start"], home / f"week{week}")
+        assert listing == [*["01_attention", "02_multi_head"][:week], "start.ipynb"]
         if week == 1:
             mine = Draft().save(home / "week1" / "work" / "01_attention")
     assert mine.read_bytes() == Draft().content

@@ -1,16 +1,7 @@
-"""Put an exception from an answer into words, at the student's own line."""
+"""What an error's message means, for a student who meets it for the first time."""
 
 import re
-import traceback
 
-from grader.errors import LabError
-from grader.recording.contract import BrokenContract
-from grader.recording.recording import Stop
-from grader.recording.student_lines import at_line, own_frames
-
-MAX_MESSAGE = 300
-
-# What torch's commonest complaints mean.
 _MEANINGS = {
     r"mat1 and mat2 shapes|Expected size for first two dimensions of batch2": (
         "A matrix product needs the left factor's last axis to equal the right factor's "
@@ -71,21 +62,5 @@ _MEANINGS = {
 }
 
 
-def explain(error: BaseException, exercise: str) -> tuple[Stop, str]:
-    if isinstance(error, BrokenContract):
-        return error.stop, error.reason
-    if isinstance(error, LabError):
-        return Stop.CONTRACT, str(error)
-    stack = traceback.extract_tb(error.__traceback__)
-    frames = own_frames(stack)
-    if isinstance(error, NotImplementedError) and frames and frames[-1] is stack[-1]:
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        function = frame.f_code.co_qualname
-        if function.split(".")[0] == exercise:
-            return Stop.STUB, f"`{function}` still raises NotImplementedError."
-    message = " ".join(str(error).split())
-    meaning = next((text for key, text in _MEANINGS.items() if re.search(key, message)), "")
-    summary = f"{type(error).__name__}: {message[:MAX_MESSAGE]}".rstrip(": .")
-    if not frames:
-        return Stop.ERROR, f"The test could not use your result ({summary}). {meaning}".strip()
-    return Stop.ERROR, f"Your code raised an error{at_line(stack)} ({summary}). {meaning}".strip()
+def meaning_of(message: str) -> str:
+    return next((text for key, text in _MEANINGS.items() if re.search(key, message)), "")

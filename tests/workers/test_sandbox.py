@@ -17,6 +17,7 @@ from grader.errors import GraderFault
 from grader.reading.program import Program
 from grader.workers.runner import Aborted, Runner
 from grader.workers.sandbox.readable import readable
+from recordings import error_or_output
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
@@ -37,8 +38,7 @@ def attempt(library, runner):
 
     def run(code, runner=runner):
         source = f"import ctypes, os, socket, sys, time\n{code}\ndef softmax(x, dim=-1): return x"
-        first = next(iter(runner.run(key.job(Program("softmax", source), ())).values()))
-        return first.reason or first.printed.strip()
+        return error_or_output(runner.run(key.job(Program("softmax", source), ())))
 
     return run
 

@@ -125,7 +125,7 @@ def test_past_the_limits_nothing_is_collected(instructor, monkeypatch):
     instructor.enrol(PLAIN)
     with pytest.raises(LabError, match="more than 20,000 files"):
         collect(instructor, {f"ada/{number}": "" for number in range(20_001)})
-    monkeypatch.setattr("grader.classroom.lms.download.MAX_TOTAL_GB", 1e-6)
+    monkeypatch.setattr("grader.classroom.collect.download.MAX_TOTAL_GB", 1e-6)
     with pytest.raises(LabError, match="nothing was collected"):
         collect(instructor, {"ada/x.ipynb": bytes(10_000)})
     assert instructor.submitted() == {}

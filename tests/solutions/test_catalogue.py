@@ -2,7 +2,9 @@
 
 import pytest
 
-from grader.authoring.audit import audit
+from grader import content
+from grader.authoring.audit import audit, audit_results, run_once
+from grader.authoring.build import stale_files
 from grader.checking.catalogue import load_catalogue
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.diagnosis.compare import equal
@@ -11,11 +13,22 @@ from grader.reading.program import Program
 from grader.recording.suites import run_job
 
 
-@pytest.mark.parametrize(("seed", "hidden"), [(PUBLIC_SEED, False), (20170612, True)])
-def test_mistakes_are_named_and_right_answers_pass(library, lesson, seed, hidden):
-    outcomes = list(audit(library, lesson, seed, hidden))
-    assert {o.variant.id: o.fault for o in outcomes if o.fault} == {}
-    assert {o.variant.exercise for o in outcomes} >= set(lesson.code_names)
+def require_no_fault(results, lesson):
+    results = list(results)
+    assert {r.variant.id: r.fault for r in results if r.fault} == {}
+    assert {r.variant.exercise for r in results} >= set(lesson.code_names)
+
+
+def test_generated_files_are_current_and_the_visible_tests_name_every_mistake(library, lesson):
+    """One test, since both need every mistake's recording on the public seed."""
+    run = run_once()
+    key = RecordedKey(library, lesson, PUBLIC_SEED, run, hidden=False)
+    require_no_fault(audit_results(library, key), lesson)
+    assert stale_files(content.ROOT, lesson.name, run) == []
+
+
+def test_on_a_secret_seed_mistakes_are_named_and_right_answers_pass(library, lesson):
+    require_no_fault(audit(library, lesson, 20170612), lesson)
 
 
 def test_every_test_records_a_value(library, lesson):

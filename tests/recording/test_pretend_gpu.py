@@ -10,6 +10,8 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from grader.recording.pretend_gpu import device_fault
+from grader.recording.recording import DeviceFault
+from grader.torch_internals import CannotTell
 
 WORKS = [
     lambda x: x + torch.ones(3, device=x.device),
@@ -56,13 +58,13 @@ def test_it_sees_past_a_branch_on_values():
     def late(x):
         return x + torch.ones(3) if x.sum() > 0 else x
 
-    assert "`return x + torch.ones(3) if" in device_fault(late, (torch.ones(3),), {})
+    assert device_fault(late, (torch.ones(3),), {})[1].startswith("return x + torch.ones(3) if")
 
 
 def test_a_result_on_the_cpu_and_numpy_are_faults():
-    assert "result would be on the CPU" in device_fault(torch.ones, (3,), {})
+    assert device_fault(torch.ones, (3,), {})[0] is DeviceFault.RESULT_ON_CPU
     assert device_fault(torch.ones, (3,), {"device": "cuda"}) is None
-    assert "NumPy" in device_fault(lambda x: x.numpy(), (torch.ones(3),), {})
+    assert device_fault(lambda x: x.numpy(), (torch.ones(3),), {})[0] is DeviceFault.NUMPY
 
 
 @pytest.mark.parametrize("is_buffer", [True, False])
@@ -73,6 +75,7 @@ def test_only_parameters_and_buffers_move_with_a_module(is_buffer):
     assert (device_fault(layer, (torch.ones(3),), {}) is None) == is_buffer
 
 
+@pytest.mark.filterwarnings("ignore::grader.torch_internals.CannotTell")
 def test_tensors_that_pass_through_other_machinery_are_no_fault():
     class Double(torch.autograd.Function):
         @staticmethod
@@ -88,4 +91,5 @@ def test_tensors_that_pass_through_other_machinery_are_no_fault():
 
 
 def test_any_other_exception_is_no_verdict():
-    assert device_fault(lambda x: 1 / 0, (torch.ones(3),), {}) is None
+    with pytest.warns(CannotTell):
+        assert device_fault(lambda x: 1 / 0, (torch.ones(3),), {}) is None

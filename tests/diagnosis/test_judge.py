@@ -1,14 +1,19 @@
-"""The ladder of diagnoses, on recordings made by hand."""
+"""Diagnoses, on recordings made by hand."""
+
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from grader.diagnosis import faults, parameters, patterns
 from grader.diagnosis.display import as_html, as_text
 from grader.diagnosis.fingerprints import take_fingerprint
 from grader.diagnosis.judge import judge
+from grader.diagnosis.sentences import SENTENCES
 from grader.diagnosis.verdict import VerdictKind
 from grader.lessons.lesson import Exercise
-from grader.recording.recording import RecordedTest, Stop, Value, pack, unpack
+from grader.recording.recording import DeviceFault, RecordedTest, Stop, Value, pack, unpack
 
 EXERCISE = Exercise("f", 2.0, "3. The section", {}, [], [])
 NOISE = np.random.RandomState(0).standard_normal((2, 3, 5, 5))
@@ -105,7 +110,13 @@ def test_a_match_in_a_later_test_does_not_explain_an_earlier_error():
     expected = {"first": trace(RIGHT), "second": trace(RIGHT)}
     mistaken = {"first": trace(NOISE[1]), "second": trace(NOISE[1])}
     known = [take_fingerprint("Named.", mistaken, expected)]
-    got = mistaken | {"first": RecordedTest("", stop=Stop.ERROR, reason="It raised.")}
+    got = mistaken | {
+        "first": RecordedTest(
+            "",
+            stop=Stop.ERROR,
+            details={"message": "It raised.", "error": "It raised.", "line": "It raised."},
+        )
+    }
     assert judge(EXERCISE, got, expected, lambda: known).kind is VerdictKind.ERROR
 
 
@@ -123,9 +134,18 @@ def test_fixed_examples_alone_earn_nothing():
 def test_nothing_is_quoted_from_a_hidden_test():
     expected = {"seen": trace(RIGHT), "unseen": trace(RIGHT, hidden=True, call="f(SECRET)")}
     leaks = [
-        trace(RIGHT, stop=Stop.ERROR, reason="SECRET", printed="SECRET"),
-        trace(RIGHT, stop=Stop.CONTRACT, reason="SECRET"),
-        trace(RIGHT, changed_input="SECRET", device_fault="SECRET"),
+        trace(
+            RIGHT,
+            stop=Stop.ERROR,
+            details={"message": "SECRET", "error": "SECRET", "line": "SECRET"},
+            printed="SECRET",
+        ),
+        trace(
+            RIGHT,
+            stop=Stop.BAD_INPUT,
+            details={"message": "SECRET", "error": "SECRET", "line": "SECRET"},
+        ),
+        trace(RIGHT, changed_input="SECRET", device_fault=DeviceFault.MIXED, device_line="SECRET"),
         trace(NOISE[1]),
     ]
     for leak in leaks:
@@ -135,7 +155,12 @@ def test_nothing_is_quoted_from_a_hidden_test():
 
 
 def test_a_students_text_stays_text():
-    got = trace(RIGHT, stop=Stop.ERROR, reason="`<script>`", printed="<img src=x>")
+    got = trace(
+        RIGHT,
+        stop=Stop.ERROR,
+        details={"message": "`<script>`", "error": "`<script>`", "line": "`<script>`"},
+        printed="<img src=x>",
+    )
     page = as_html(judge(EXERCISE, {"t": got}, {"t": trace(RIGHT)}, list))
     assert "&lt;script&gt;" in page
     assert "&lt;img" in page
@@ -156,3 +181,24 @@ def test_a_recording_survives_its_file():
     assert (recordings["f"]["t"].stop, extra) == (Stop.STUB, [1])
     with pytest.raises(ValueError, match="not a recording"):
         unpack(b"\x80\x04 a pickle")
+
+
+def test_every_kind_of_finding_has_a_sentence_and_every_sentence_a_use():
+    sources = [
+        Path(module.__file__).read_text("utf-8") for module in (faults, parameters, patterns)
+    ]
+    strings = {text for source in sources for text in re.findall(r'"([^"\n]+)"', source)}
+    kinds = {
+        k for s in sources for k in re.findall(r'(?:_fault\(|_pattern\(|\(Basis.\w+, )"(.+?)"', s)
+    }
+    assert len(kinds) > 30
+    assert {*kinds, *Stop, *DeviceFault} <= SENTENCES.keys() <= {*strings, *Stop, *DeviceFault}
+
+
+@pytest.mark.parametrize("stop", Stop)
+def test_a_stop_with_no_details_can_still_be_told(stop):
+    """They come from the answer's own process."""
+    got = {"t": trace(RIGHT, stop=stop, details={"message": "{0.__class__}", "title": "forged"})}
+    result = judge(EXERCISE, got, {"t": trace(RIGHT)}, list)
+    assert not result.passed
+    assert "forged" not in as_text(result)

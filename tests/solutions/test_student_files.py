@@ -1,15 +1,9 @@
-"""notebooks/ is what a build gives, and gives nothing away."""
+"""notebooks/ gives nothing away."""
 
-from grader import content
-from grader.authoring.build import stale_files
 from grader.authoring.leaks import find_leaks
 from grader.checking.quiz import read_choices
 from grader.lessons.lesson import QUIZ, RECORDINGS
 from grader.reading.notebook import read_notebook
-
-
-def test_generated_files_are_current(lesson):
-    assert stale_files(content.ROOT, lesson.name) == []
 
 
 def test_the_folder_holds_only_the_students_files(lesson):

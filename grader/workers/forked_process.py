@@ -61,7 +61,7 @@ class ForkServer:
         self._questions, self._answers = os.fdopen(our_output, "w", 1), os.fdopen(our_input)
 
     def ask(self, line: str) -> str:
-        """An empty answer means that the fork has died."""
+        """Send a line, and return the reply. An empty one means that the fork has died."""
         self._questions.write(line)
         return self._answers.readline()
 

@@ -16,6 +16,7 @@ from grader.workers.packed_job import Script, StartMethod
 from grader.workers.runner import Aborted, Runner
 from grader.workers.worker_folder import WorkerFolder
 from notebook_edits import Draft, solved
+from recordings import error_or_output
 
 # Each is a `sitecustomize`, which every Python that starts runs first.
 CONDITIONS = {
@@ -60,8 +61,7 @@ def attempt(library, spawning):
         key = RecordedKey(library, lesson, 1, spawning.run) if hidden else ShippedKey(lesson)
         source = f"import os, sys, time\n{code}\ndef softmax(x, dim=-1): return x"
         job = replace(key.job(Program("softmax", source), ()), owner=owner)
-        first = next(iter(spawning.run(job).values()))
-        return first.reason or first.printed.strip()
+        return error_or_output(spawning.run(job))
 
     return run
 
