@@ -42,6 +42,12 @@ def private_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def outside_nbgrader(monkeypatch):
+    """nbgrader leaves this set after a failure in this process, and nothing would train."""
+    monkeypatch.delenv("NBGRADER_EXECUTION", raising=False)
+
+
 @pytest.fixture(scope="session")
 def runner():
     """Shared, since each worker spends seconds loading torch."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
@@ -79,7 +80,8 @@ def _content(path: Path) -> bytes:
 def _collect(suites: tuple[Path, ...], exercise: str | None, _: object) -> list[CollectedTest]:
     collector = Collector(exercise)
     folder = suites[0].parent
-    with _fresh_suites(folder):
+    # pytest turns every warning on for a moment, and an old kernel's threads would print theirs.
+    with _fresh_suites(folder), warnings.catch_warnings(record=True):
         options = [*_OPTIONS, f"--rootdir={folder}", f"--confcutdir={folder}"]
         outcome = pytest.main([*options, *map(str, suites)], plugins=[collector])
     if outcome == pytest.ExitCode.INTERRUPTED and not collector.problems:

@@ -70,8 +70,8 @@ class Shell(InteractiveShell):
         outputs += [("picture", data) for data in self._pictures(shown.outputs)]
         if error is not None:
             outputs.append(("error", f"{type(error).__name__}: {error}"[:MAX_TEXT]))
-        elif result.output is not None:
-            outputs.append(("value", repr(result.output)[:MAX_TEXT]))
+        elif result.result is not None:
+            outputs.append(("value", repr(result.result)[:MAX_TEXT]))
         return outputs
 
     def _pictures(self, shown: list[Any]) -> list[str]:

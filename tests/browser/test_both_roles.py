@@ -1,11 +1,15 @@
 """Lesson 1 goes from a student to the instructor and back, by mouse and keyboard in JupyterLab."""
 
 import re
-import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from notebook_edits import solved
+from processes import run_command
+
+pytestmark = pytest.mark.slow
+
 
 LESSON = "01_attention"
 WRITTEN = "Large scores saturate the softmax, and then its gradient vanishes."
@@ -14,9 +18,9 @@ COMMENT = "Right about saturation. Why the square root?"
 
 def test_a_lesson_is_fetched_solved_marked_and_returned(open_lab, tmp_path):
     course, home = tmp_path / "course", tmp_path / "student"
-    subprocess.run(["attnlab", "init", "course"], cwd=tmp_path, check=True)
+    run_command(["attnlab", "init", "course"], tmp_path).check_returncode()
     for step in ("generate_assignment", "release_assignment"):
-        subprocess.run(["nbgrader", step, LESSON], cwd=course, check=True)
+        run_command(["nbgrader", step, LESSON], course).check_returncode()
     home.mkdir()
     config = (course / "student" / "nbgrader_config.py").read_text()
     # Validate gives a cell 30 seconds, which a busy machine may need to import torch.

@@ -98,6 +98,7 @@ def test_bad_input(room):
         attnlab("colab", 2)
 
 
+@pytest.mark.slow
 def test_a_student_who_installs_nothing_works_from_drive_and_hands_in(library, room, colab):
     attnlab("colab", 1, "--out", "week 1.ipynb")
     attnlab("colab", 2)
@@ -132,6 +133,7 @@ def test_where_an_earlier_lesson_is_found(library, tmp_path, monkeypatch, place)
     assert list(saved_elsewhere(library.lesson("1"))) == [path]
 
 
+@pytest.mark.slow
 def test_a_posted_kit_is_fetched(room, colab, site):
     attnlab("kit", "--out", "第 2 周's kit.zip", "--reveal", 1)
     attnlab("colab", 2, "--url", f"{site}/第 2 周's kit.zip")

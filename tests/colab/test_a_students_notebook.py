@@ -21,6 +21,7 @@ WITH_DRIVE = {"use_drive = False": "use_drive = True"}
 
 
 @pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.slow
 def test_run_all_and_hand_in(library, runner, home, colab, name):
     lesson = library.lesson(name)
     attnlab("colab", name, "--out", "one.ipynb")
@@ -61,6 +62,7 @@ training.train_and_save(parts, preset, torch.device("cpu"), path)
 """
 
 
+@pytest.mark.slow
 def test_with_drive_training_outlasts_disconnects(home, colab):
     attnlab("colab", 9)
     start = "from grader import *; start_lesson('09_pitfalls')"
@@ -78,6 +80,7 @@ def test_with_drive_training_outlasts_disconnects(home, colab):
     assert (colab.home / "checkpoint.safetensors").read_bytes() == kept.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_skipped_lesson_gives_way_to_the_reference_as_at_home(home, colab):
     Draft(blank=True).save(home / "work" / "01_attention")
     assert "answers from: no lesson" in attnlab("colab", 2)
@@ -87,6 +90,7 @@ def test_a_skipped_lesson_gives_way_to_the_reference_as_at_home(home, colab):
     assert "\n[]\nUsing the reference `attention`" in said
 
 
+@pytest.mark.slow
 def test_the_set_up_does_nothing_where_attention_lab_is_installed(home, tmp_path):
     attnlab("colab", 1, "--url", "file:///no/such/kit.zip")
     path = only(home / "01_attention-colab.ipynb", "import grader; print(grader.__file__)")

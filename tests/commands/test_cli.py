@@ -1,14 +1,13 @@
 import json
-import subprocess
 
 import pytest
 
 from notebook_edits import Draft
+from processes import run_command
 
 
 def attnlab(*arguments, cwd):
-    command = ["attnlab", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8")
+    return run_command(["attnlab", *arguments], cwd)
 
 
 def test_score_prints_a_line_for_each_file_whatever_happens_to_the_others(tmp_path):

@@ -15,6 +15,8 @@ from grader.errors import LabError
 from grader.lab import ranks
 from grader.lab.ranks import run_on_ranks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def nothing_is_left_behind(tmp_path, monkeypatch):

@@ -91,6 +91,7 @@ def run_python(folder, *args, **settings):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_download_is_quiet_and_happens_once(local_hub, tmp_path):
     script = (
         "from grader.lab import smollm; import huggingface_hub as hub; folder = smollm.fetch();"
@@ -102,6 +103,7 @@ def test_the_download_is_quiet_and_happens_once(local_hub, tmp_path):
     assert files == "config.json model.safetensors tokenizer.json"
 
 
+@pytest.mark.slow
 def test_a_mirror_is_used_without_xet(local_hub, tmp_path):
     script = (
         "import os; os.environ.pop('HF_HUB_DISABLE_XET', None); from grader.lab import smollm;"
@@ -110,6 +112,7 @@ def test_a_mirror_is_used_without_xet(local_hub, tmp_path):
     assert run_python(tmp_path, "-c", script, HF_ENDPOINT=local_hub).endswith("True\n")
 
 
+@pytest.mark.slow
 def test_offline_the_rest_of_the_lesson_runs(library, tmp_path):
     lesson = library.solutions / "12_kv_cache" / "12_kv_cache.py"
     printed = run_python(tmp_path, lesson, HF_HUB_OFFLINE="1")

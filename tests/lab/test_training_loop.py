@@ -151,6 +151,7 @@ def test_a_notebook_gets_one_picture_that_is_updated(parts, tiny, cpu, monkeypat
     assert (len(shown), len(updates)) == (1, 2)
 
 
+@pytest.mark.slow
 def test_training_needs_no_notebook_machinery(tmp_path):
     script = """
 import sys

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from grader.checking import notebook
 from grader.errors import LabError
+from grader.reading import notebook
 from grader.reading.notebook import read_notebook
 from notebook_edits import Draft
 

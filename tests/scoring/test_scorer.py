@@ -27,6 +27,7 @@ def points(score):
     return {name: verdict.points for name, verdict in score.verdicts.items()}
 
 
+@pytest.mark.slow
 def test_every_worked_notebook_gets_full_marks_and_every_blank_one_none(library, scorer):
     for lesson in library.lessons.values():
         worked = scorer.score(library.worked_notebook(lesson))
@@ -86,6 +87,7 @@ def test_an_endless_loop_is_stopped(library):
         runner.run(job)
 
 
+@pytest.mark.slow
 def test_the_worker_needs_no_fork(library, monkeypatch):
     """tests/platforms has the rest."""
     script = "import os, torch; del os.fork; from grader.workers.worker import serve; serve()"

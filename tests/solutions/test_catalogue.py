@@ -1,5 +1,7 @@
 """The tests are themselves tested."""
 
+from functools import cache
+
 import pytest
 
 from grader import content
@@ -9,8 +11,17 @@ from grader.checking.catalogue import load_catalogue
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.diagnosis.compare import equal
 from grader.lessons.lesson import QUIZ
+from grader.lessons.library import installed
 from grader.reading.program import Program
 from grader.recording.suites import run_job
+
+
+@cache
+def key_for(name, seed):
+    """Shared, so that the references are recorded once. Only the points matter, so no names."""
+    key = RecordedKey(installed(), installed().lesson(name), seed, run_job)
+    key.fingerprints = lambda exercise: []
+    return key
 
 
 def require_no_fault(results, lesson):
@@ -19,6 +30,7 @@ def require_no_fault(results, lesson):
     assert {r.variant.exercise for r in results} >= set(lesson.code_names)
 
 
+@pytest.mark.slow
 def test_generated_files_are_current_and_the_visible_tests_name_every_mistake(library, lesson):
     """One test, since both need every mistake's recording on the public seed."""
     run = run_once()
@@ -27,21 +39,24 @@ def test_generated_files_are_current_and_the_visible_tests_name_every_mistake(li
     assert stale_files(content.ROOT, lesson.name, run) == []
 
 
+@pytest.mark.slow
 def test_on_a_secret_seed_mistakes_are_named_and_right_answers_pass(library, lesson):
     require_no_fault(audit(library, lesson, 20170612), lesson)
 
 
-def test_every_test_records_a_value(library, lesson):
-    key = RecordedKey(library, lesson, 1, run_job)
+@pytest.mark.slow
+def test_every_test_records_a_value(lesson):
+    key = key_for(lesson.name, 7)
     for name in lesson.exercises.keys() - {QUIZ}:
         traces = key.expected(name).values()
         assert {trace.hidden for trace in traces} == {False, True}, name
         assert [trace.title for trace in traces if not trace.values] == []
 
 
-def test_replaying_another_seeds_results_earns_little(library, lesson):
+@pytest.mark.slow
+def test_replaying_another_seeds_results_earns_little(lesson):
     """The best that hard-coding could do. A few properties come out the same on every seed."""
-    public, secret = (RecordedKey(library, lesson, seed, run_job) for seed in (PUBLIC_SEED, 7))
+    public, secret = (key_for(lesson.name, seed) for seed in (PUBLIC_SEED, 7))
     for name in lesson.code_names:
         seen, unseen = public.expected(name), secret.expected(name)
         unchanged = [
@@ -54,9 +69,9 @@ def test_replaying_another_seeds_results_earns_little(library, lesson):
 
 
 @pytest.mark.parametrize("result", ["args[0]", "torch.zeros_like(args[0])", "(args[0], args[0])"])
-def test_a_trivial_answer_earns_nothing(library, lesson, result):
-    key = RecordedKey(library, lesson, 3, run_job)
-    key.fingerprints = lambda name: []  # only the points matter here
+@pytest.mark.slow
+def test_a_trivial_answer_earns_nothing(lesson, result):
+    key = key_for(lesson.name, 7)
     for name in lesson.code_names:
         source = f"def {name}(*args, **kwargs): return {result}"
         if "forward" in lesson.exercises[name].calls:

@@ -13,9 +13,10 @@ pytestmark = pytest.mark.slow
 
 # Every cell runs, but these train briefly. benchmarks/experiments.py checks the full runs' results.
 FEWER_STEPS = {
-    "09_pitfalls": {"steps: int = 300": "steps: int = 40", "steps=260": "steps=40", "=130": "=20"},
+    "09_pitfalls": {"steps: int = 300": "steps: int = 20", "steps=260": "steps=20", "=130": "=10"},
     "10_modern_block": {"range(steps)": "range(steps // 10)"},
     "11_families": {"STEPS = 600": "STEPS = 60"},
+    "15_review": {"range(steps)": "range(steps // 10)"},
 }
 
 

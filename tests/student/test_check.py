@@ -97,6 +97,7 @@ def test_a_damaged_recording_is_named(open_lesson, tmp_path):
     assert "Fetch the lesson again" in check(kernel, SOFTMAX).diagnosis
 
 
+@pytest.mark.slow
 def test_the_students_side_needs_neither_jupyter_nor_nbgrader():
     code = (
         "import sys, pkgutil, importlib, grader.checking, grader.student, grader.lab\n"
@@ -107,3 +108,22 @@ def test_the_students_side_needs_neither_jupyter_nor_nbgrader():
         "print(sorted(heavy & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+@pytest.mark.slow
+def test_finding_the_tests_lets_no_other_threads_warning_through(library, tmp_path):
+    """On Colab's versions, the kernel's own thread warns whenever it sends output."""
+    code = """
+import sys, threading, time, warnings
+from pathlib import Path
+from grader.recording.suites import collect
+def kernel():
+    while True:
+        warnings.warn_explicit("utcnow", DeprecationWarning, "session.py", 1)
+        time.sleep(0.001)
+threading.Thread(target=kernel, daemon=True).start()
+for name in ("softmax", "attention_scores", "attention", "SelfAttention"):
+    collect([Path(sys.argv[1])], name)
+"""
+    command = [sys.executable, "-c", code, library.lesson("1").folder / "test_visible.py"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""

@@ -178,6 +178,7 @@ def in_a_job():
 WORK = "open('begun', 'w')\nwhile time.process_time() < 0.7: pass\nprint('done')"
 
 
+@pytest.mark.slow
 def test_time_spent_waiting_for_the_machine_is_not_charged(attempt, runner):
     def hold_up():
         job = in_a_job()
@@ -191,6 +192,7 @@ def test_time_spent_waiting_for_the_machine_is_not_charged(attempt, runner):
 
 
 @pytest.mark.parametrize("generations", [0, 2], ids=["the job", "its worker"])
+@pytest.mark.slow
 def test_a_job_killed_from_outside_is_run_again(attempt, generations):
     def kill():
         job = in_a_job()
@@ -215,6 +217,7 @@ def test_solutions_inside_python_stay_unreadable(tmp_path, monkeypatch):
     }
 
 
+@pytest.mark.slow
 def test_without_a_sandbox_it_says_so_or_refuses(attempt, runner, tmp_path, monkeypatch):
     attempt("")
     assert runner.warning == ""

@@ -18,6 +18,9 @@ from grader.workers.worker_folder import WorkerFolder
 from notebook_edits import Draft, solved
 from recordings import error_or_output
 
+pytestmark = pytest.mark.slow
+
+
 # Each is a `sitecustomize`, which every Python that starts runs first.
 CONDITIONS = {
     "accelerator": """

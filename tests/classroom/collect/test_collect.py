@@ -1,4 +1,3 @@
-import subprocess
 import zipfile
 
 import pytest
@@ -6,6 +5,7 @@ import pytest
 from courses import snapshot
 from grader.errors import LabError
 from lms_files import BLACKBOARD, CANVAS, MOODLE, PLAIN, zipped
+from processes import run_command
 
 
 def collect(instructor, files, *options):
@@ -131,13 +131,14 @@ def test_past_the_limits_nothing_is_collected(instructor, monkeypatch):
     assert instructor.submitted() == {}
 
 
+@pytest.mark.slow
 def test_the_exchange(instructor):
     instructor.attnlab("release", 1)
     student = instructor.root / "student"
-    subprocess.run(["nbgrader", "fetch_assignment", instructor.name], cwd=student, check=True)
+    run_command(["nbgrader", "fetch_assignment", instructor.name], student).check_returncode()
     for outcome in ("1 new", "1 replaced"):
         (student / instructor.name / "notes.txt").write_text(outcome)
-        subprocess.run(["nbgrader", "submit", instructor.name], cwd=student, check=True)
+        run_command(["nbgrader", "submit", instructor.name], student).check_returncode()
         assert outcome in instructor.attnlab("collect", 1)
     assert "1 unchanged" in instructor.attnlab("collect", 1)
     assert [path.read_text() for path in instructor.root.glob("attempts/*/*/1/notes.txt")] == [

@@ -16,6 +16,10 @@ from courses import Classroom, wait_for
 from grader.errors import GraderFault, LabError
 from grader.workers.cluster import Cluster
 from notebook_edits import Draft, solved
+from processes import run_command
+
+pytestmark = pytest.mark.slow
+
 
 POSTGRES = "ATTNLAB_TEST_POSTGRES"
 
@@ -95,7 +99,7 @@ def test_postgresql_holds_the_same_gradebook(database, new_room, runner, tmp_pat
             gradebook.find_grade("why_scale", each.name, each.name, "s1").manual_score = 2
         each.hand_in("s1", solved())
     new_room.grade()
-    subprocess.run(["nbgrader", "autograde", room.name, "--student=s1"], cwd=room.root, check=True)
+    run_command(["nbgrader", "autograde", room.name, "--student=s1"], room.root).check_returncode()
     assert room.marks() == new_room.marks()
     assert len(room.marks()) == 4
     assert "<b>14</b> of 14" in room.feedback("s1")

@@ -10,6 +10,9 @@ from courses import Classroom, snapshot
 from lms_files import zipped
 from notebook_edits import Draft, solved
 
+pytestmark = pytest.mark.slow
+
+
 FULL = 12
 NAME = "01_attention.ipynb"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="

@@ -11,6 +11,9 @@ from grader.classroom.grade.instructor_assignment import grade_with_nbgrader
 from grader.errors import GraderFault
 from notebook_edits import Draft, marks, solved
 
+pytestmark = pytest.mark.slow
+
+
 DOUBLE = "def double(x):\n    ### BEGIN SOLUTION\n    return 2 * x\n    ### END SOLUTION"
 HIDDEN = "assert double(1) == 2\n### BEGIN HIDDEN TESTS\nassert double(N) == 14, 'hush'\n"
 HIDDEN += "### END HIDDEN TESTS"

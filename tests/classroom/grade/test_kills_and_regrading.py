@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from datetime import datetime
 
 import psutil
@@ -14,6 +13,7 @@ from courses import Classroom, snapshot, wait_for
 from grader.classroom.course.folder import Course
 from grader.errors import GraderFault, LabError
 from notebook_edits import Draft, solved
+from processes import run_command
 
 # Kills the real command just before its Nth step of storing: a file's renaming, or a commit.
 KILLED_AT = """
@@ -27,8 +27,6 @@ def mortal(function):
         return function(self, *args)
     return step
 pathlib.Path.replace, Session.commit = mortal(pathlib.Path.replace), mortal(Session.commit)
-from grader.cli import main
-main()
 """
 
 
@@ -41,6 +39,7 @@ def stored(room):
     return room.marks(), files
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_of_storing_changes_nothing(new_room, runner, tmp_path):
     """A resubmission is the hard case: there is an old result to be confused with."""
     new_room.set(time_limit=runner.time_limit)
@@ -54,13 +53,14 @@ def test_a_kill_at_each_step_of_storing_changes_nothing(new_room, runner, tmp_pa
     unbroken = stored(new_room)
     for step in range(1, 6):  # step 0 is nbgrader's own, as it opens the gradebook
         shutil.copytree(tmp_path / "before", root := tmp_path / str(step))
-        command = [sys.executable, "-c", KILLED_AT, str(step), "grade", "1", "--jobs", "1"]
-        assert subprocess.run(command, cwd=root).returncode == -signal.SIGKILL
+        command = ["attnlab", step, "grade", "1", "--jobs", "1"]
+        assert run_command(command, root, first=KILLED_AT).returncode == -signal.SIGKILL
         (room := Classroom(root, runner)).grade()
         assert stored(room) == unbroken
         assert snapshot(root / "submitted") == submitted
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_process_and_no_lock(new_room, runner, tmp_path):
     room = new_room
     for number in range(6):
@@ -87,6 +87,7 @@ def test_a_killed_run_leaves_no_process_and_no_lock(new_room, runner, tmp_path):
     assert stored(room) == stored(twin)
 
 
+@pytest.mark.slow
 def test_regrading_runs_only_what_changed_and_keeps_manual_work(new_room):
     room, name = new_room, new_room.name
     room.hand_in("ada", wrong())
@@ -138,6 +139,7 @@ def test_nbgraders_late_penalty_applies(new_room):
     assert "Handed in late" in room.feedback("ada")
 
 
+@pytest.mark.slow
 def test_formgraders_buttons(new_room, monkeypatch):
     from nbgrader.apps import NbGraderAPI
 

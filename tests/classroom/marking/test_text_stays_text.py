@@ -1,7 +1,6 @@
 """Whatever a student writes stays text in feedback, Formgrader and spreadsheets."""
 
 import csv
-import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from nbgrader.server_extensions.formgrader import handlers
 
 from grader.classroom.marking.escaping import as_harmless_markdown
 from notebook_edits import solved
+from processes import run_command
 
 ATTACK = "<img src=x onerror=attack()>"
 MARKDOWN = [
@@ -76,12 +76,13 @@ def test_ordinary_markdown_is_left_alone(source):
     assert as_harmless_markdown(source) == source
 
 
+@pytest.mark.slow
 def test_in_spreadsheets(new_room):
     students = ["=1+1", "+1", "-1", "@sum", "Doe, Jane", "王小明", "a [b]"]
     for student in students:
         new_room.hand_in(student, solved())
     assert [entry.after for entry in new_room.grade().rows] == [12] * len(students)
-    subprocess.run(["nbgrader", "export"], cwd=new_room.root, check=True)
+    run_command(["nbgrader", "export"], new_room.root).check_returncode()
     with Path(new_room.root, "grades.csv").open(encoding="utf-8") as sheet:
         scores = {row["student_id"]: row["score"] for row in csv.DictReader(sheet)}
     assert scores == dict.fromkeys(["'=1+1", "'+1", "'-1", "'@sum", *students[4:]], "12.0")

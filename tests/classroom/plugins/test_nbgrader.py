@@ -5,7 +5,6 @@ import getpass
 import json
 import math
 import shutil
-import subprocess
 
 import nbformat
 import pytest
@@ -15,12 +14,13 @@ from nbgrader.api import Gradebook
 from grader.classroom.course.folder import Course, init_course
 from grader.errors import LabError
 from notebook_edits import Draft, marks, solved
+from processes import run_command
 
 LESSON = "01_attention"
 
 
 def run(command, cwd, succeeds=True):
-    done = subprocess.run(command.split(), cwd=cwd, capture_output=True, encoding="utf-8")
+    done = run_command(command.split(), cwd)
     assert (done.returncode == 0) == succeeds, done.stderr
     return done.stdout + done.stderr
 
@@ -47,6 +47,7 @@ def course(tmp_path):
     return tmp_path / "course"
 
 
+@pytest.mark.slow
 def test_from_release_to_export(library, course):
     student = course / "student"
     notebook = f"{LESSON}/{LESSON}.ipynb"
@@ -103,6 +104,7 @@ def test_from_release_to_export(library, course):
     assert "you average the keys" in from_grading
 
 
+@pytest.mark.slow
 def test_an_instructors_changes_are_graded(course):
     source = Draft()
     source.cell("softmax_tests")["metadata"]["nbgrader"]["points"] = 0.3

@@ -11,9 +11,13 @@ import sysconfig
 import venv
 import zipfile
 
+import pytest
+
 from grader import content
 from notebook_edits import Draft, solved
 from servers import files_listed_by
+
+pytestmark = pytest.mark.slow
 
 
 def run(*command, cwd, succeeds=True):

@@ -9,6 +9,8 @@ from grader.errors import LabError
 from grader.lessons.lesson import Lesson
 from notebook_edits import Draft, marks, solved
 
+pytestmark = pytest.mark.slow
+
 
 def a_leaking_cell():
     draft = Draft()

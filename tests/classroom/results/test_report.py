@@ -1,6 +1,8 @@
 import html
 import re
 
+import pytest
+
 from grader.classroom.course.grading_records import GradingRecords
 from notebook_edits import solved
 
@@ -23,6 +25,7 @@ def test_it_names_the_commonest_mistakes(instructor, library):
     assert "e not graded: There is no .ipynb file" in text
 
 
+@pytest.mark.slow
 def test_identical_checkpoints(instructor, library):
     instructor.name = "08_training"
     ours = (library.solutions / instructor.name / "checkpoint.safetensors").read_bytes()

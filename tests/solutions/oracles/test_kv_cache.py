@@ -102,6 +102,7 @@ def test_generated_ids_can_be_edited_and_trained_on(reference, tiny, tokens):
     assert prompt.tolist() == [4, 5]
 
 
+@pytest.mark.slow
 def test_smollm2_gives_transformers_logits_and_tokens(reference):
     try:
         folder = smollm.download()
