@@ -1,12 +1,17 @@
 """All that we use of torch's private APIs. If one moves, only what needs it says "can't tell"."""
 
+import importlib
 import pkgutil
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import timedelta
 from functools import cache
+from types import ModuleType
 from typing import Any
+
+_COMPILER = "torch._dynamo"
 
 
 class CannotTell(UserWarning):
@@ -43,6 +48,26 @@ def gloo_options(address: str, seconds: float) -> Any:
         options._timeout = timedelta(seconds=seconds)
         return options
     return None
+
+
+def put_off_loading_the_compiler() -> None:
+    """Optimisers import it, which takes as long as torch itself, only to switch it off.
+
+    They get a stand-in that can do just that. Any other use of it loads the real one.
+    """
+
+    def load_for(name: str) -> Any:
+        if sys.modules.get(_COMPILER) is stand_in:
+            del sys.modules[_COMPILER]
+        return getattr(importlib.import_module(_COMPILER), name)
+
+    stand_in = ModuleType(_COMPILER)
+    switches = {
+        "disable": lambda fn=None, *_, **__: fn or (lambda f: f),
+        "graph_break": lambda: None,
+    }
+    vars(stand_in).update(switches, __getattr__=load_for)
+    sys.modules.setdefault(_COMPILER, stand_in)
 
 
 @cache

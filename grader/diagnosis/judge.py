@@ -87,9 +87,8 @@ def _diagnose(
     if cause:
         return VerdictKind.PROPERTY, _join(cause, hint)
     clue = next(clues, "")
-    return (VerdictKind.PROPERTY if hint or clue else VerdictKind.EXAMPLE), _join(
-        hint, words[test], clue
-    )
+    kind = VerdictKind.PROPERTY if hint or clue else VerdictKind.EXAMPLE
+    return kind, _join(hint, words[test], clue)
 
 
 def _join(*sentences: str) -> str:

@@ -1,6 +1,6 @@
 """A student's own copy of the lessons."""
 
-import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from grader import content
@@ -31,19 +31,17 @@ def copy_lessons(library: Library, folder: Path) -> list[str]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for lesson in library.lessons.values():
-            missing = [n for n in _files(lesson) if not (folder / lesson.name / n).exists()]
-            for name in missing:
-                (folder / lesson.name / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(lesson.folder / name, folder / lesson.name / name)
+            files = {folder / path: data for path, data in _files(lesson)}
+            for path in (missing := [path for path in files if not path.exists()]):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(files[path])
             copied += [lesson.name] if missing else []
     except OSError as error:
         raise LabError(f"Cannot copy the lessons to {folder}: {error.strerror}.") from None
     return copied
 
 
-def _files(lesson: Lesson) -> list[Path]:
+def _files(lesson: Lesson) -> Iterable[tuple[str, bytes]]:
     """In a kit, a lesson still to come has no notebook, and one may have an instructor's files."""
-    if not (lesson.folder / lesson.notebook_name).is_file():
-        return []
-    names = [path.relative_to(lesson.folder) for path in lesson.folder.rglob("*") if path.is_file()]
-    return [n for n in names if not any(part.startswith((".", "__pycache__")) for part in n.parts)]
+    is_here = (lesson.folder / lesson.notebook_name).is_file()
+    return content.files_in(lesson.folder, lesson.name) if is_here else ()

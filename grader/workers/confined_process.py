@@ -62,10 +62,7 @@ class ConfinedProcess:
     def __init__(self, folder: WorkerFolder, grants: list[tuple[str, int]]) -> None:
         self._folder = folder
         self._grants = grants
-        self._result, self._steps = (
-            folder.result.open("ab", 0),
-            folder.steps.open("ab", 0),
-        )
+        self._result, self._steps = folder.result.open("ab", 0), folder.steps.open("ab", 0)
         self._gaps: list[str] | None = None  # known once it is confined
 
     def run(self, collected: CollectedSuites) -> None:

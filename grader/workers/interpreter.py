@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import einops
 import torch
 
+from grader.torch_internals import put_off_loading_the_compiler
 from grader.workers.confined_process import CollectedSuites, ConfinedProcess, settle_torch
 from grader.workers.sandbox.landlock import READ
 from grader.workers.sandbox.readable import readable
@@ -21,7 +22,7 @@ from grader.workers.worker_folder import WorkerFolder
 
 _SHARED = (builtins, math, einops, torch, torch.nn, torch.nn.functional)
 _SHARED_CLASSES = (torch.Tensor, torch.nn.Module)
-_REPLACED_BY_TORCH = {"manual_seed"}  # when it first makes an optimiser
+_REPLACED_BY_TORCH = {"manual_seed"}  # when it loads its compiler
 
 
 def serve_one_owner(folder: WorkerFolder) -> NoReturn:
@@ -30,6 +31,7 @@ def serve_one_owner(folder: WorkerFolder) -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", 0)
     replies.write(b"%d\n" % os.getpid())
     settle_torch()
+    put_off_loading_the_compiler()
     try:
         for _ in _run_jobs(folder, map(json.loads, requests)):
             os.chdir(folder.path)  # whatever stays in the scratch folder is taken for a stray
@@ -42,15 +44,15 @@ def serve_one_owner(folder: WorkerFolder) -> NoReturn:
 
 def _run_jobs(folder: WorkerFolder, requests: Iterable[dict[str, Any]]) -> Iterator[None]:
     later_jobs = [(str(path), READ) for path in (folder.job_file, folder.suites_file)]
-    process, settings = None, {}
+    process, collected = None, {}
     for request in requests:
         if process is None:
             grants = readable([folder.path.parent, *request["private"]])
             process = ConfinedProcess(folder, [*grants, *later_jobs])
-        if request["suites"] not in settings:
-            settings[request["suites"]] = CollectedSuites.prepare(folder)
+        if request["suites"] not in collected:
+            collected[request["suites"]] = CollectedSuites.prepare(folder)
         before = _shared_state()
-        process.run(settings[request["suites"]])
+        process.run(collected[request["suites"]])
         if _shared_state() != before:
             return
         yield

@@ -94,7 +94,6 @@ def test_the_marks_and_the_words_are_a_forks(library, runner, spawning, tmp_path
 
 
 def test_torch_is_loaded_once_for_a_notebook(library, spawning):
-    """Lesson 8's tests make an optimiser, for which torch patches itself."""
     pids = set()
 
     def run(job):
@@ -105,6 +104,15 @@ def test_torch_is_loaded_once_for_a_notebook(library, spawning):
 
     assert Scorer(library, run, None).score(library.worked_notebook(library.lesson("8"))).passed
     assert len(pids) == 1
+
+
+def test_torchs_compiler_is_loaded_only_for_code_that_uses_it(attempt):
+    loaded = "print('torch._dynamo.eval_frame' in sys.modules)"
+    step = "w = torch.ones(1, requires_grad=True); w.sum().backward(); torch.optim.Adam([w]).step()"
+    assert attempt(f"{step}; {loaded}", "eve") == "False"
+    assert (
+        attempt(f"assert torch.compile(torch.abs)(-torch.ones(1)) == 1; {loaded}", "eve") == "True"
+    )
 
 
 def test_only_one_owners_jobs_share_an_interpreter(attempt):

@@ -75,7 +75,7 @@ class InstructorTests:
         stock = read_notebook(library.worked_notebook(lesson)).cells
         self._stock = {label for cell in stock for label in (cell.id, cell.source)} - {None}
         self._stock_names = {cell.grade_id for cell in stock} - {None}
-        self._files = files_in(lesson.folder)
+        self._files = files_for_cells(lesson.folder)
 
     def try_on_source(self) -> CellPlan:
         source = nbformat.read(self._lesson.folder / self._lesson.notebook_name, 4)
@@ -145,7 +145,7 @@ class InstructorTests:
         return CellPlan(steps, tuple(parts))
 
 
-def files_in(folder: Path) -> dict[str, bytes]:
+def files_for_cells(folder: Path) -> dict[str, bytes]:
     """The files that the cells may open, by name. No notebook: the source's holds solutions."""
     paths = [
         path

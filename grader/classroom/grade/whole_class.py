@@ -37,18 +37,13 @@ def grade_class(
     summary = Summary(lesson.name)
     with one_at_a_time(setup.course), setup.gradebook() as gradebook, _threads(jobs) as threads:
         assignment = Assignment.load(setup, gradebook, lesson)
-        grader, store = (
-            SubmissionGrader(setup, assignment, runner),
-            ResultStore(setup, gradebook, lesson),
-        )
+        grader = SubmissionGrader(setup, assignment, runner)
+        store = ResultStore(setup, gradebook, lesson)
         # First our own answers: broken tests or a refused sandbox stop the run with nothing stored.
-        trials = [partial(grader.try_reference, name) for name in grader.tested]
+        trials: list[Callable[[], None]] = [runner.probe, grader.try_instructor_tests]
+        trials += [partial(grader.try_reference, name) for name in grader.tested]
         try:
-            list(
-                threads.map(
-                    lambda trial: trial(), [runner.probe, grader.try_instructor_tests, *trials]
-                )
-            )
+            list(threads.map(lambda trial: trial(), trials))
         except GraderFault as error:
             raise GraderFault(f"Nobody was graded: {error}") from None
         strangers = set() if enrol else {each for each in students if not store.book.knows(each)}

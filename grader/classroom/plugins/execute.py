@@ -9,7 +9,7 @@ from nbformat import NotebookNode
 from nbgrader.preprocessors import Execute
 
 from grader.classroom.course.folder import SETTINGS
-from grader.classroom.grade.instructor_cells import CellPlan, InstructorTests, files_in
+from grader.classroom.grade.instructor_cells import CellPlan, InstructorTests, files_for_cells
 from grader.classroom.plugins.step import AutogradeStep, shared_runner
 from grader.errors import LabError
 from grader.lessons.lesson import Lesson
@@ -34,7 +34,7 @@ class ExecuteInSandbox(AutogradeStep):
         source = self.notebook_in(self.folders.source_directory)
         if source.is_file():
             _try_on_source(source, source.stat().st_mtime_ns, runner, time_limit)
-        _plan(nb).run(runner, files_in(Path(resources["metadata"]["path"])), time_limit)
+        _plan(nb).run(runner, files_for_cells(Path(resources["metadata"]["path"])), time_limit)
         if runner.warning:
             self.log.warning(runner.warning)
 
@@ -46,7 +46,7 @@ def _plan(notebook: NotebookNode) -> CellPlan:
 @lru_cache(maxsize=32)
 def _try_on_source(source: Path, _saved_at: int, runner: Runner, time_limit: float) -> None:
     plan = _plan(nbformat.read(source, 4))
-    plan.run(runner, files_in(source.parent), time_limit)
+    plan.run(runner, files_for_cells(source.parent), time_limit)
     plan.require_runnable(
         f'If it needs the network or other programs, list it under "run_in_kernel" in {SETTINGS}.'
     )
