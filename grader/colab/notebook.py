@@ -46,9 +46,9 @@ def colab_notebook(path: Path, lesson: Lesson, files: Mapping[str, bytes], url: 
     is_for_a_gpu = any("pick_device(" in cell.source for cell in read_notebook(path).cells)
     document = json.loads(path.read_bytes())
     cells = [_set_up_cell(lesson, files, url), *filter(None, map(_own_part, document["cells"]))]
-    if document.get("nbformat_minor", 0) < 5:  # which brought ids
+    if not any("id" in cell for cell in cells[1:]):  # Colab's version of the format has none
         del cells[0]["id"]
-    metadata = document.get("metadata", {}) | {"attention_lab_colab": _seal(cells)}
+    metadata = (document.get("metadata") or {}) | {"attention_lab_colab": _seal(cells)}
     if is_for_a_gpu:
         metadata = {"accelerator": "GPU", "colab": {"gpuType": "T4"}} | metadata
     return f"{json.dumps(document | {'cells': cells, 'metadata': metadata}, indent=1)}\n".encode()

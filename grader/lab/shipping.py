@@ -7,6 +7,7 @@ cloudpickle sends their code, with the helpers, constants and imports that it re
 import functools
 import io
 import linecache
+import marshal
 import pickle
 import sys
 from types import CodeType
@@ -36,13 +37,13 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             source = sys.intern("".join(linecache.getlines(value.co_filename)))  # so sent once
-            return _code_with_source, (cloudpickle.dumps(value), source)
+            return _code_with_source, (marshal.dumps(value), source)
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
             return functools.cache, (value.__wrapped__,)
         return super().reducer_override(value)
 
 
 def _code_with_source(packed: bytes, source: str) -> CodeType:
-    name = (code := pickle.loads(packed)).co_filename
+    name = (code := marshal.loads(packed)).co_filename
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     return code

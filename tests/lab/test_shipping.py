@@ -90,6 +90,7 @@ def test_a_function_shows_its_source_in_a_traceback(monkeypatch):
     with pytest.raises(ZeroDivisionError) as caught:
         pickle.loads(packed)()
     assert traceback.extract_tb(caught.tb)[-1].line == "return SCALE / 0"
+    assert traceback.extract_tb(caught.tb)[-1].filename == "<cell>"
 
 
 def test_the_live_code_wins_over_a_file_that_was_edited(tmp_path):
