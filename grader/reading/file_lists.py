@@ -16,7 +16,8 @@ from grader.reading.notebook import MAX_FILE_MB
 MAX_FILES = 2_000  # in one submission
 MAX_DEPTH = 10
 READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
-_LITTER = ("__MACOSX", "__pycache__", "venv", "Thumbs.db")
+_LITTER = ("__MACOSX", "__pycache__", "Thumbs.db")
+_NEVER_GRADED = "venv"  # collected like any folder, but it would use up the limit on files
 _PLAIN_COMPRESSION = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # no other can stop at a limit
 
 
@@ -51,11 +52,11 @@ class ListedFile:
             raise LabError(f"Cannot read {self.path}: {error}.") from error
 
 
-def in_folder(folder: Path, above: tuple[str, ...] = ()) -> Iterator[ListedFile]:
-    for path in (path for path in folder.iterdir() if not is_litter(path.name)):
+def in_folder(folder: Path, above: tuple[str, ...] = (), skip: str = "") -> Iterator[ListedFile]:
+    for path in (p for p in folder.iterdir() if not is_litter(p.name) and p.name != skip):
         parts, status = (*above, path.name), path.lstat()
         if stat.S_ISDIR(status.st_mode) and len(parts) <= MAX_DEPTH:
-            yield from in_folder(path, parts)
+            yield from in_folder(path, parts, skip)
         else:
             is_special = not stat.S_ISREG(status.st_mode)
             yield ListedFile(parts, status.st_size, partial(path.open, "rb"), is_special)
@@ -96,7 +97,7 @@ def submitted_files(path: Path) -> list[ListedFile]:
 
 
 def _with_its_zips(folder: Path) -> Iterator[ListedFile]:
-    for file in in_folder(folder):
+    for file in in_folder(folder, skip=_NEVER_GRADED):
         path = folder / file.path
         if file.is_special and path.is_dir() and not path.is_symlink():
             raise LabError(f"Its folders are nested more than {MAX_DEPTH} deep.")
@@ -114,7 +115,7 @@ def _in_submitted_zip(path: Path, above: tuple[str, ...]) -> Iterator[ListedFile
             files = in_zip(archive.infolist(), partial(_open_member, path), above)
     except READ_ERRORS as error:
         raise LabError(f"Cannot read {path.name}: {error}.") from None
-    return (file for file in files if not any(map(is_litter, file.parts)))
+    return (f for f in files if not any(is_litter(n) or n == _NEVER_GRADED for n in f.parts))
 
 
 def _open_member(path: Path, member: zipfile.ZipInfo) -> IO[bytes]:
