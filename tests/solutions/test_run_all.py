@@ -16,7 +16,6 @@ FEWER_STEPS = {
     "09_pitfalls": {"steps: int = 300": "steps: int = 20", "steps=260": "steps=20", "=130": "=10"},
     "10_modern_block": {"range(steps)": "range(steps // 10)"},
     "11_families": {"STEPS = 600": "STEPS = 60"},
-    "15_review": {"range(steps)": "range(steps // 10)"},
 }
 
 
