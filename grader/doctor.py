@@ -105,7 +105,6 @@ def _device() -> Iterator[Line]:
     from grader.lab import devices
 
     pick = devices.find_device()
-    precision = str(devices.pick_precision(pick.device)).removeprefix("torch.")
     advice = " ".join(pick.passed_over)
     if shutil.which("nvidia-smi") and not torch.cuda.is_available():
         build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "has no CUDA"
@@ -113,7 +112,7 @@ def _device() -> Iterator[Line]:
             f"NVIDIA's tools are installed, but torch sees no GPU. This torch {build}. "
             "pytorch.org lists the builds, and `nvidia-smi` shows the CUDA that your driver takes."
         )
-    yield Line("Device", f"{pick.description}, training in {precision}", advice)
+    yield Line("Device", f"{pick.description}, training in {pick.precision}", advice)
     if pick.device.type == "cuda" and (obstacle := devices.compile_obstacle(pick.device)):
         yield Line("Compiling", "not possible", f"Lesson 8 leaves one timing out: {obstacle}")
 

@@ -1,11 +1,9 @@
 import os
 import sys
-from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
-from nbgrader import api
 
 from courses import attnlab
 from grader.classroom.course.folder import Course
@@ -66,11 +64,3 @@ def attnlab_in(runner, monkeypatch):
         return attnlab
 
     return go_to
-
-
-@pytest.fixture(scope="session", autouse=True)
-def one_alembic_run():
-    """For each new gradebook, nbgrader spends seconds asking a subprocess for the same version."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(api, "get_alembic_version", cache(api.get_alembic_version))
-        yield

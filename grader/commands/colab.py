@@ -33,10 +33,11 @@ def colab(
     """Write one notebook that runs on Colab: yours, or in a course the released one."""
     if url is not None:
         require_address(url := url.strip())
-    if reveal and (url or not course_root()):
+    url, in_a_course = url or "", course_root() is not None
+    if reveal and (url or not in_a_course):
         raise LabError("--reveal is for a course. With --url, pass it to `attnlab kit` instead.")
-    make = _released if course_root() else _students_own
-    chosen, content, remarks = make(lesson, url or "", reveal)
+    made = _released(lesson, url, reveal) if in_a_course else _students_own(lesson, url)
+    chosen, content, remarks = made
     out = out or Path(f"{chosen.name}-colab.ipynb")
     if out.exists() and not is_untouched(out):
         raise LabError(f"{out} exists, and may hold your work. Move it, or pass --out.")
@@ -45,7 +46,7 @@ def colab(
     print("On Colab: File > Upload notebook, then Runtime > Run all.")
 
 
-def _students_own(name: str, url: str, _: object) -> tuple[Lesson, bytes, list[str]]:
+def _students_own(name: str, url: str) -> tuple[Lesson, bytes, list[str]]:
     library = installed()
     lesson, lessons = library.lesson(name), nearest_lessons(library).resolve()
     work = EarlierWork(library, lessons, run_here)

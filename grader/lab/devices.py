@@ -31,6 +31,10 @@ class Pick:
     description: str
     passed_over: tuple[str, ...] = ()  # a sentence for each GPU, with the reason
 
+    @property
+    def precision(self) -> str:
+        return str(pick_precision(self.device)).removeprefix("torch.")
+
 
 def pick_device() -> torch.device:
     """The one that ATTNLAB_DEVICE names, or else a GPU that works, or else the CPU. Says which."""
@@ -38,9 +42,8 @@ def pick_device() -> torch.device:
     fit_threads()
     if pick.device.type == "mps":
         narrow_float64()
-    precision = str(pick_precision(pick.device)).removeprefix("torch.")
     print(*pick.passed_over, f"Device: {pick.description}.", sep="\n", end=" ")
-    print(f"Training computes in {precision}.")
+    print(f"Training computes in {pick.precision}.")
     return pick.device
 
 
