@@ -17,13 +17,13 @@ _BLUE, _ORANGE = "56,139,253", "219,109,40"
 _MAX_DETAILS = 2
 
 
-def as_text(verdict: Verdict) -> str:
+def as_text(verdict: Verdict, width: int = 96) -> str:
     lines = [f"{verdict.exercise.name}: {_headline(verdict)}"]
     for paragraph in _paragraphs(verdict):
-        lines.append(textwrap.fill(paragraph, 96, initial_indent="  ", subsequent_indent="  "))
+        lines.append(textwrap.fill(paragraph, width, initial_indent="  ", subsequent_indent="  "))
     for result, detail in _rows(verdict):
         lines.append(f"  {'pass' if result.passed else 'FAIL'}  {_title(result)}")
-        lines += textwrap.wrap(detail, 96, initial_indent=" " * 8, subsequent_indent=" " * 8)
+        lines += textwrap.wrap(detail, width, initial_indent=" " * 8, subsequent_indent=" " * 8)
     if picture := verdict.picture:
         for label, matrix in (("yours", picture.got), ("expected", picture.expected)):
             rows = ["    " + " ".join(f"{_entry(x):>5}" for x in row) for row in matrix]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from grader.checking.earlier_work import EarlierWork
+from grader.checking.examine import examine
 from grader.checking.keys import Key
 from grader.checking.quiz import mark_quiz, read_choices
 from grader.diagnosis.verdict import Verdict, VerdictKind, not_started, waiting
@@ -13,7 +14,7 @@ from grader.lessons.library import Library, checkpoint_answer
 from grader.reading.answers import Answer, AnswerReader
 from grader.reading.notebook import Notebook
 from grader.reading.program import Program
-from grader.recording.job import RunJob
+from grader.recording.job import Job, RunJob
 from grader.recording.recording import Recording
 from grader.scoring.submission import checkpoint_beside
 from grader.workers.runner import Aborted
@@ -109,26 +110,18 @@ class ExerciseScorer:
         self._key.expected(exercise.name)  # first, so that broken tests are not the student's zero
         job = self._key.job(program, self._parts(exercise, tuple(exercise.test_parts)))
         try:
-            recording = self._run(job)
-            verdict = self._key.judge(exercise.name, recording)
-            self._note_refusals(exercise, recording)
-            if len(job.suites) == 1:
-                return verdict
-            if verdict.results and all(r.passed or r.hidden for r in verdict.results):
-                return replace(verdict, printed="")
-            # The answer's own words are about to be quoted, and where it has seen the hidden
-            # tests, it could have put them there.
-            hidden = {test: recording[test] for test in recording if test.startswith("hidden::")}
-            return self._key.judge(exercise.name, self._run(job.visible_only()) | hidden)
+            return examine(self._key, job, self._run_noting_refusals)
         except Aborted as error:
             self.concerns.append(f"`{exercise.name}`: {error}")
             return Verdict(exercise, VerdictKind.ERROR, explanation=str(error))
 
-    def _note_refusals(self, exercise: Exercise, recording: Recording) -> None:
+    def _run_noting_refusals(self, job: Job) -> Recording:
+        recording = self._run(job)
         if any(test.details.get("error") == "PermissionError" for test in recording.values()):
             self.concerns.append(
-                f"`{exercise.name}` was refused a file, the network or another process."
+                f"`{job.exercise.name}` was refused a file, the network or another process."
             )
+        return recording
 
     def _answer(self, name: str) -> Answer | None:
         return self._reader.answer(name, self._library.parts_before(self._lesson, name))
