@@ -1,14 +1,14 @@
 """Test a lesson's tests: mistakes lose points and are named, and right answers pass."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from grader.checking.catalogue import Mistake, RightAnswer, Symptom, Variant, load_catalogue
 from grader.checking.keys import RecordedKey
 from grader.diagnosis.verdict import Verdict, VerdictKind
 from grader.lessons.lesson import Lesson
 from grader.lessons.library import Library
-from grader.reading.program import Program
 from grader.recording.job import Job, RunJob
 from grader.recording.recording import Recording
 from grader.recording.suites import run_job
@@ -51,12 +51,13 @@ def audit_results(library: Library, key: RecordedKey) -> Iterator[AuditResult]:
 
 
 def run_once() -> RunJob:
-    """A way to run jobs that records each program only once. Use one for each key."""
-    recordings: dict[Program, Recording] = {}
+    """A way to run jobs that records each only once, wherever its suites lie."""
+    recordings: dict[object, Recording] = {}
 
     def run(job: Job) -> Recording:
-        if job.program not in recordings:
-            recordings[job.program] = run_job(job)
-        return recordings[job.program]
+        identity = repr(replace(job, suites=tuple(Path(suite.name) for suite in job.suites)))
+        if identity not in recordings:
+            recordings[identity] = run_job(job)
+        return recordings[identity]
 
     return run

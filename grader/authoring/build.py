@@ -10,9 +10,10 @@ from grader.authoring.manifest import describe_lesson
 from grader.authoring.source import read_source
 from grader.authoring.staleness import is_current
 from grader.authoring.student_version import has_been_worked_in, student_version
+from grader.authoring.suite_flaws import flaws_in_recording, flaws_in_source
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.errors import LabError
-from grader.lessons.lesson import HIDDEN_TESTS, MANIFEST, RECORDINGS, VISIBLE_TESTS
+from grader.lessons.lesson import HIDDEN_TESTS, MANIFEST, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
 from grader.lessons.library import Library
 from grader.recording.job import RunJob
 from grader.recording.suites import run_job
@@ -49,8 +50,18 @@ def _generate(root: Path, name: str, run: RunJob) -> dict[Path, bytes]:
             (copy / path).parent.mkdir(parents=True, exist_ok=True)
             (copy / path).write_bytes(content)
         library = _library(copy)
+        _refuse_flawed_tests(library, library.lesson(name), run)
         key = RecordedKey(library, library.lesson(name), PUBLIC_SEED, run, hidden=False)
         return files | {Path("notebooks", name, RECORDINGS): key.to_bytes()}
+
+
+def _refuse_flawed_tests(library: Library, lesson: Lesson, run: RunJob) -> None:
+    key = RecordedKey(library, lesson, PUBLIC_SEED, run)
+    flaws = list(flaws_in_source(lesson, list(key.suites)))
+    for name in lesson.exercises if not flaws else ():
+        flaws += flaws_in_recording(key.expected(name)) if name != QUIZ else ()
+    if flaws:
+        raise LabError("\n".join([f"The tests of {lesson.name} have flaws:", *flaws]))
 
 
 def _notebooks_and_manifest(root: Path, name: str) -> dict[Path, bytes]:

@@ -39,6 +39,7 @@ def describe_lesson(
                 {} if name in (QUIZ, CHECKPOINT) else _calls(name, cell.source),
                 list(cell.metadata.get("off_limits", [])),
                 sorted(asked_for.intersection(parts)),
+                name not in (QUIZ, CHECKPOINT) and _takes_tensors(cell.source),
             )
     title = notebook.cells[0].source.splitlines()[0].lstrip("# ")
     return Lesson(folder.name, title, exercises, _questions(notebook), folder)
@@ -52,6 +53,11 @@ def _calls(name: str, source: str) -> dict[str, Signature]:
             methods = [node for node in module.body if isinstance(node, ast.FunctionDef)]
             return {m.name: _call(name if m.name == "__init__" else m.name, m) for m in methods}
     raise LabError(f"The answer cell `{name}` must define `{name}` and nothing else.")
+
+
+def _takes_tensors(source: str) -> bool:
+    arguments = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.arg))
+    return any(each.annotation and "Tensor" in ast.unparse(each.annotation) for each in arguments)
 
 
 def _call(name: str, function: ast.FunctionDef) -> Signature:

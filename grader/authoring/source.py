@@ -8,8 +8,8 @@ import jupytext
 from nbformat import NotebookNode, from_dict
 
 from grader.authoring.cells import grade_id
-from grader.lessons.lesson import FORMAT
 
+FORMAT = 1
 _NBGRADER_DEFAULTS = {"grade": False, "locked": False, "solution": False, "task": False}
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 

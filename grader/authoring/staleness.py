@@ -8,7 +8,7 @@ import numpy as np
 
 from grader.diagnosis.compare import equal, magnitude
 from grader.lessons.lesson import RECORDINGS
-from grader.recording.recording import RecordedTest, unpack
+from grader.recording.recording import RecordedTest, Value, unpack
 
 
 def is_current(path: Path, content: bytes) -> bool:
@@ -32,13 +32,17 @@ def is_current(path: Path, content: bytes) -> bool:
 
 def _same_test(old: RecordedTest, new: RecordedTest) -> bool:
     return (
-        replace(old, values={}, call="") == replace(new, values={}, call="")
+        replace(old, values={}) == replace(new, values={})
         and list(old.values) == list(new.values)
         and all(
-            equal(old.values[name], value) and old.values[name].tolerance == value.tolerance
+            equal(old.values[name], value) and _described(old.values[name]) == _described(value)
             for name, value in new.values.items()
         )
     )
+
+
+def _described(value: Value) -> tuple[object, ...]:
+    return value.tolerance, value.subject, value.axes
 
 
 def _same_fingerprint(old: dict[str, Any], new: dict[str, Any]) -> bool:

@@ -70,6 +70,7 @@ class Catalogue:
     mistakes: list[Mistake | Symptom]
     right_answers: list[RightAnswer]
     quiz_notes: dict[int, dict[str, str]]  # for each question, what to say about each option
+    steps: dict[str, dict[str, str]]  # for each exercise, words for its reference's expressions
 
 
 def load_catalogue(library: Library, lesson: Lesson) -> Catalogue:
@@ -81,4 +82,9 @@ def load_catalogue(library: Library, lesson: Lesson) -> Catalogue:
 def _load(path: Path, _saved_at: int) -> Catalogue:
     with _LOADING:
         declared = runpy.run_path(str(path))
-    return Catalogue(declared["MISTAKES"], declared["RIGHT_ANSWERS"], declared["QUIZ_NOTES"])
+    return Catalogue(
+        declared["MISTAKES"],
+        declared["RIGHT_ANSWERS"],
+        declared["QUIZ_NOTES"],
+        declared.get("STEPS", {}),
+    )

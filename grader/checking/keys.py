@@ -112,8 +112,5 @@ class RecordedKey(Key):
     def to_bytes(self) -> bytes:
         """The file that a ShippedKey reads."""
         names = [name for name in self.lesson.exercises if name != QUIZ]
-        tests = [test for name in names for test in self.expected(name).values()]
-        if unsure := [test.title for test in tests if test.cannot_tell]:
-            raise LabError(f"On the reference, a probe can't tell, in the test “{unsure[0]}”")
         fingerprints = {name: list(map(asdict, self.fingerprints(name))) for name in names}
         return pack({name: self.expected(name) for name in names}, fingerprints)

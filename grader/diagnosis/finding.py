@@ -18,6 +18,7 @@ class Basis(IntEnum):
     ERROR = 6
     EXAMPLE = 7
     SIDE_EFFECT = 8  # the values are right; their dtype, device or gradients are not
+    LAST_RESORT = 9
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Finding:
     basis: Basis
     kind: str
     facts: Mapping[str, Any] = field(default_factory=dict)
-    value: str = ""  # the name of the recorded value that it is about, if any
+    value: str = ""  # the key of the recorded value that it is about, if any
     clue: "Finding | None" = None  # a further observation about the same thing
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from grader.diagnosis.compare import magnitude, same_numbers
-from grader.diagnosis.faults import find_fault
+from grader.diagnosis.faults import find_faults, wrong_values
 from grader.recording.recording import Array, Recording, Value
 
 PROJECTIONS = 4
@@ -31,10 +31,17 @@ class Fingerprint:
     diagnosis: str
     failed: list[str]
     marks: list[WrongValue]
+    wrong: dict[str, list[str]] | None = None  # the wrong values of each failed test, if known
+
+
+@dataclass(frozen=True)
+class Recognised:
+    diagnosis: str
+    explains_all: bool  # every value that the mistake gets right is right
 
 
 def take_fingerprint(diagnosis: str, got: Recording, expected: Recording) -> Fingerprint:
-    failed = [test for test in expected if test in got and find_fault(got[test], expected[test])]
+    failed = [test for test in expected if test in got and find_faults(got[test], expected[test])]
     marks: list[WrongValue] = []
     for test in failed:
         found = [
@@ -43,18 +50,26 @@ def take_fingerprint(diagnosis: str, got: Recording, expected: Recording) -> Fin
             if name in got[test].values
         ]
         marks += list(filter(None, found))[:MAX_MARKS_A_TEST]
-    return Fingerprint(diagnosis, failed, marks)
+    wrong = {test: wrong_values(got[test], expected[test]) for test in failed}
+    return Fingerprint(diagnosis, failed, marks, wrong)
 
 
-def recognise(got: Recording, failed: list[str], known: list[Fingerprint]) -> str | None:
-    """The diagnosis of the one known mistake that explains the recording, if there is one."""
-    fits: dict[tuple[bool, int], set[str]] = {}
+def recognise(
+    got: Recording, wrong: dict[str, list[str]], known: list[Fingerprint]
+) -> Recognised | None:
+    """The one known mistake that explains the first failure. `wrong` is as in a Fingerprint."""
+    failed = list(wrong)
+    fits: dict[tuple[bool, bool, int], set[str]] = {}
     for fingerprint in known:
-        if witnesses := _witnesses(got, failed, fingerprint):
-            rank = (fingerprint.failed == failed, witnesses)
+        # A diagnosis may say what is right, so that must be right here too.
+        allowed = wrong if fingerprint.wrong is None else fingerprint.wrong
+        explained = [set(wrong[test]) <= set(allowed.get(test, ())) for test in failed]
+        if explained[0] and (witnesses := _witnesses(got, failed, fingerprint)):
+            rank = (all(explained), fingerprint.failed == failed, witnesses)
             fits.setdefault(rank, set()).add(fingerprint.diagnosis)
-    best = fits[max(fits)] if fits else set()
-    return best.pop() if len(best) == 1 else None
+    if not fits or len(best := fits[max(fits)]) > 1:
+        return None
+    return Recognised(best.pop(), max(fits)[0])
 
 
 def _witnesses(got: Recording, failed: list[str], fingerprint: Fingerprint) -> int:

@@ -1,13 +1,16 @@
 """Compare a recording with the reference's, and choose the finding to lead with. Runs no answer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from grader.diagnosis.compare import close
-from grader.diagnosis.faults import find_fault
+from grader.diagnosis.credit import credit
+from grader.diagnosis.faults import find_faults, wrong_values
 from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, recognise
+from grader.diagnosis.hints import hint_for
 from grader.diagnosis.verdict import Picture, TestOutcome, Verdict, VerdictKind, not_started
 from grader.diagnosis.wording import in_words
 from grader.lessons.lesson import Exercise
@@ -15,6 +18,7 @@ from grader.recording.recording import RecordedTest, Recording, Stop
 
 _PICTURED = ("weights", "mask", "table", "matrix")
 _PICTURE_ROWS, _PICTURE_COLUMNS = 12, 16
+_HOW_TO_START = "Replace that line with your code, and run its cell before you check it."
 _PROMISES = (Basis.CLAIM, Basis.CHANGED_INPUT, Basis.CONTRACT)
 
 
@@ -26,10 +30,11 @@ def judge(
 ) -> Verdict:
     got = {test: recording.get(test, RecordedTest("")) for test in expected}
     visible = [test for test in expected if not expected[test].hidden]
-    findings = {test: f for test in expected if (f := find_fault(got[test], expected[test]))}
+    faults = {test: f for test in expected if (f := find_faults(got[test], expected[test]))}
+    findings = {test: each[0] for test, each in faults.items()}
     words = {test: in_words(finding, expected[test]) for test, finding in findings.items()}
     if visible and got[visible[0]].stop is Stop.STUB:
-        return not_started(exercise, f"{words[visible[0]]} Replace that line with your code.")
+        return not_started(exercise, f"{words[visible[0]]} {_HOW_TO_START}")
     results = tuple(
         TestOutcome(recorded.title, test not in findings, words.get(test, ""), recorded.hidden)
         for test, recorded in expected.items()
@@ -37,58 +42,50 @@ def judge(
     printed = next((got[test].printed for test in visible if got[test].printed), "")
     if not findings:
         return Verdict(exercise, VerdictKind.PASSED, 1.0, None, results, printed=printed)
-    kind, diagnosis = _diagnose(got, expected, findings, words, known_mistakes)
-    credit = _credit(got, expected, findings)
-    picture = _picture(got, expected, findings)
-    return Verdict(exercise, kind, credit, diagnosis, results, picture, printed)
+    verdict = Verdict(exercise, VerdictKind.EXAMPLE, credit(got, expected, faults), None, results)
+    verdict = replace(verdict, picture=_picture(got, expected, findings), printed=printed)
+    return _diagnosed(verdict, got, expected, findings, words, known_mistakes)
 
 
-def _credit(got: Recording, expected: Recording, findings: dict[str, Finding]) -> float:
-    passed = [recorded for test, recorded in expected.items() if test not in findings]
-    if any(recorded.stop is Stop.OFF_LIMITS for recorded in got.values()):
-        return 0.0
-    if not any(recorded.drawn for recorded in passed):  # fixed examples alone can be hard-coded
-        return 0.0
-    return len(passed) / len(expected)
-
-
-def _diagnose(
+def _diagnosed(
+    verdict: Verdict,
     got: Recording,
     expected: Recording,
     findings: dict[str, Finding],
     words: dict[str, str],
     known_mistakes: Callable[[], list[Fingerprint]],
-) -> tuple[VerdictKind, str]:
+) -> Verdict:
+    """`verdict`, with the one cause that leads."""
+
+    def led_by(test: str, kind: VerdictKind, *sentences: str) -> Verdict:
+        lead = None if expected[test].hidden else (test, findings[test])
+        return replace(verdict, kind=kind, explanation=_join(*sentences), lead=lead)
+
+    def in_test(test: str) -> str:
+        return f"In the test “{expected[test].title.rstrip('.')}”:"
+
     (test, first), *later = findings.items()
     for name in findings:
         if got[name].stop is Stop.OFF_LIMITS:
-            return VerdictKind.PROPERTY, words[name]
+            return led_by(name, VerdictKind.PROPERTY, words[name])
     if first.basis in (Basis.CONTRACT, Basis.CHANGED_INPUT):
-        return VerdictKind.PROPERTY, words[test]
-    if name_of_mistake := recognise(got, list(findings), known_mistakes()):
-        return VerdictKind.KNOWN, name_of_mistake
-    # A test's hint speaks of what it adds to the tests before it, so it fits the first failure.
-    fails_at_once = first.basis is Basis.ERROR and test == next(iter(expected))
-    needs_no_hint = fails_at_once or first.basis in (Basis.CLAIM, Basis.SIDE_EFFECT)
-    hint = "" if needs_no_hint else expected[test].hint
-    if first.basis not in (Basis.PATTERN, Basis.ERROR, Basis.EXAMPLE):
-        return VerdictKind.PROPERTY, _join(words[test], hint)
-    # A promise broken in a later test may be the cause. A pattern there is only a clue.
-    cause = next((words[name] for name, f in later if f.basis in _PROMISES), "")
-    clues = (
-        f"In the test “{expected[name].title}”, {words[name]}"
-        for name, f in later
-        if f.basis is Basis.PATTERN and not expected[name].hidden
-    )
-    if first.basis is Basis.PATTERN:
-        return VerdictKind.PROPERTY, _join(words[test], hint, cause)
+        return led_by(test, VerdictKind.PROPERTY, words[test])
+    wrong = {name: wrong_values(got[name], expected[name]) for name in findings}
+    if known := recognise(got, wrong, known_mistakes()):
+        scope = "" if known.explains_all else in_test(test)
+        named = led_by(test, VerdictKind.KNOWN, scope, known.diagnosis)
+        return replace(named, mistake=known.diagnosis)
+    hint = hint_for(first, expected[test].hint, test == next(iter(expected)))
     if first.basis is Basis.ERROR:
-        return VerdictKind.ERROR, _join(words[test], hint, cause and f"Also: {cause}")
-    if cause:
-        return VerdictKind.PROPERTY, _join(cause, hint)
-    clue = next(clues, "")
-    kind = VerdictKind.PROPERTY if hint or clue else VerdictKind.EXAMPLE
-    return kind, _join(hint, words[test], clue)
+        return led_by(test, VerdictKind.ERROR, words[test], hint)
+    if first.basis is not Basis.EXAMPLE:
+        return led_by(test, VerdictKind.PROPERTY, words[test], hint)
+    # Wrong numbers alone say little. A promise that a later test saw broken says more.
+    for name, finding in later:
+        if finding.basis in _PROMISES:
+            return led_by(test, VerdictKind.PROPERTY, in_test(name), words[name])
+    kind = VerdictKind.PROPERTY if hint else VerdictKind.EXAMPLE
+    return led_by(test, kind, words[test], hint)
 
 
 def _join(*sentences: str) -> str:

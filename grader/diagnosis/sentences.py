@@ -1,7 +1,7 @@
 """The sentence for each kind of finding. `wording.py` fills in its facts.
 
-Every sentence may also use the test's `title`, its first `call` and the `legend` of its sizes. One
-about a recorded value follows that value's name.
+Every sentence may also use the test's `title`. One about a recorded value follows what the test
+calls that value. Each states only what was compared; a possible cause is put as a question.
 """
 
 from grader.recording.recording import DeviceFault, Stop
@@ -33,10 +33,11 @@ SENTENCES: dict[str, str] = {
     Stop.NOT_A_TENSOR: "`{name}` should return one tensor, and gave {got}.",
     Stop.NOT_A_TUPLE: "`{name}` should return a tuple of {count} tensors, and gave {got}.",
     Stop.BAD_INPUT: "{message}",
-    Stop.ERROR: "Your code raised an error{line:at} ({error:error}).{message:meaning}{legend}",
-    Stop.UNUSABLE_RESULT: "The test could not use your result ({error:error}).{message:meaning}"
-    "{legend}",
+    Stop.ERROR: "Your code raised an error{line:at} ({error:error}).{message:meaning}",
+    Stop.UNUSABLE_RESULT: "The test could not use your result ({error:error}).{message:meaning}",
     "incomplete": "The test did not get the results that it needs.",
+    "incomparable": "Two of your results should agree in the test “{title}” They have different "
+    "shapes, or one holds NaN.",
     # A promise is broken.
     "claim": "{diagnosis}",
     "changed input": f"Your code changes its input `{{name}}` {_IN_PLACE}",
@@ -56,38 +57,38 @@ SENTENCES: dict[str, str] = {
     "learned must be made in `__init__` and stored on `self`.",
     "extra parameter": "Your module would train {extra:names}, which the exercise does not list. "
     "Only what should be learned belongs among the parameters.",
-    "shared parameter": "`{name}` and `{other}` are one and the same parameter: a single object "
-    "is used in two places that each need their own.",
+    "shared parameter": "`{name}` and `{other}` are one and the same parameter, and each needs "
+    "its own.",
     "not shared": "`{name}` should be the very same parameter as `{other}`.",
-    "parameter's shape": "Your parameter `{name}` has shape {got}, and should have {wanted}."
-    "{legend}",
+    "parameter's shape": "Your parameter `{name}` has shape {got}, and should have {wanted}.",
     "frozen": "`{name}` has `requires_grad=False`, so it would never be learned.",
     "plain tensor": f"`{{name}}` is a plain tensor, {_UNREGISTERED}",
     "plain container": f"`{{name}}` is a plain Python container or tensor, {_UNREGISTERED}",
     # Gradients.
-    "no gradient": "No gradient reaches `{leaf}`, so nothing there could be learned. Something "
-    "cuts it off from the result, such as `.detach()`, `.data`, `.item()`, `torch.tensor(...)` or "
-    "`no_grad`.",
-    "gradient not finite": "The result is right, but the gradient of `{leaf}` holds NaN or "
-    "infinity. Look for a step with an infinite slope, or for a NaN that is computed and then "
-    "replaced.",
-    "wrong gradient": "The result is right, but the gradient of `{leaf}` is not: part of the "
-    "computation is hidden from autograd, for example by `.detach()`, `.data`, `.item()` or "
-    "`no_grad`.",
+    "no gradient": "No gradient reaches `{leaf}`, so nothing there could be learned. Is it left "
+    "unused, or cut off from the result by `.detach()`, `.data`, `.item()`, `torch.tensor(...)` or "
+    "`no_grad`?",
+    "gradient not finite": "The gradient of `{leaf}` holds NaN or infinity. Does a step have an "
+    "infinite slope, or is a NaN computed and then replaced?",
+    "wrong gradient": "The gradient of `{leaf}` is wrong. Is part of the computation hidden from "
+    "autograd, for example by `.detach()`, `.data`, `.item()` or `no_grad`?",
     # A value's type and shape.
     "wrong type": "should be {wanted}, and {got:type}.",
     "only the dtype": "has the right numbers, but its dtype should be {wanted}, and {got:type}.",
     "wrong dtype": "has the wrong dtype: it should be {wanted}, and {got:type}.",
     "wrong list": "is {got:numbers}, and should be {wanted:numbers}.",
-    "wrong shape": "has shape {got:shape}, and should have {wanted:shape}.",
-    "another result": "It holds what `{other}` should: are your results in the right order?",
-    "order of axes": "The axes are the right ones, in the wrong order.",
+    "wrong shape": "has shape {got:shape}, and should have {wanted:axes}.",
+    "another result": "It holds what {other:object} should: are your results in the right order?",
+    "order of axes": "Those are the right sizes, in another order.",
+    "products": "{got:products}",
+    "too short": "What it has is right, and it is {count} too short at the {end} of {axis:axis}.",
+    "too long": "It would be right, but it is {count} too long at the {end} of {axis:axis}.",
     "axes of size 1": "Only the axes of size 1 differ, but they decide how it broadcasts.",
     # A value's numbers.
     "NaN": "holds NaN in the test “{title}”",
     "infinity": "holds infinity in the test “{title}”",
     "inverted": "is the exact opposite of the right one: True and False have changed places.",
-    "constant": "is {constant:.4g} everywhere.",
+    "constant": "is {constant:.4g} everywhere, and should not be.",
     "transposed": "is the right one transposed: {one:axis} and {other:axis} are swapped.",
     "wrong sign": "has the right size and the wrong sign.",
     "factor": "is the right one times a constant factor of {factor:factor}.",
@@ -106,20 +107,21 @@ SENTENCES: dict[str, str] = {
     "one too early": "is off by one along {axis:axis}: each entry belongs one place later.",
     "one too late": "is off by one along {axis:axis}: each entry belongs one place earlier.",
     "wrong order": "holds the right numbers in the wrong order along {axis:axis}.",
-    "wrong places": "holds the right numbers in the wrong places. A reshape keeps the order of "
-    "the elements; it doesn't move an axis.",
+    "wrong places": "holds the right numbers in the wrong places. Is a reshape, which keeps the "
+    "order of the elements, used where an axis has to move?",
     "each scaled": "is right except that each {axis:slice} is multiplied by a factor of its own.",
     "each shifted": "is right except that each {axis:slice} is shifted by a constant of its own.",
     "too much True": "is True wherever it should be, but also in places that should be False.",
     "too much False": "is False wherever it should be, but also in places that should be True.",
-    "wrong numbers": "is {got:numbers}{call}, and should be {wanted:numbers}.",
-    "one of many wrong": "has the right shape, but {count} of its {size} numbers are wrong{call}. "
+    "wrong numbers": "is {got:numbers}, and should be {wanted:numbers}.",
+    "one of many wrong": "has the right shape, but {count} of its {size} numbers are wrong. "
     "At {index} it is {got:numbers}, and should be {wanted:numbers}.",
+    "one of many calls": "is wrong for {count} of {size} calls. For the first of them it is "
+    "{got:numbers}, and should be {wanted:numbers}.",
     "ratio": "The ratio is {factor:factor}.",
     "right only at": "It is right only at index {indices:indices} of {axis:axis}.",
     "wrong only at": "It is wrong only at index {indices:indices} of {axis:axis}.",
-    "nearly right": "It is within 1% on average, which suggests a small constant or lost "
-    "precision.",
+    "nearly right": "It is within 1% on average. Is a small constant different, or precision lost?",
     # In a hidden test, where nothing of the answer's is quoted.
     "hidden off limits": "Your code calls a built-in that is off limits in the test “{title}”",
     "hidden error": "Your code fails to run in the test “{title}”",

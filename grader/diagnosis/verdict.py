@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from grader.diagnosis.finding import Finding
 from grader.lessons.lesson import Exercise
 from grader.recording.recording import Array
 
@@ -47,6 +48,9 @@ class Verdict:
     picture: Picture | None = None
     printed: str = ""
     remark: str = ""
+    mistake: str = ""  # the catalogue's diagnosis, for a known mistake
+    lead: tuple[str, Finding] | None = None  # the visible test that the diagnosis is about
+    lines: tuple[str, ...] = ()  # the student's that are pointed at, first suspect first
 
     @property
     def diagnosis(self) -> str | None:

@@ -1,8 +1,10 @@
-"""Put a finding into words, naming shapes and factors by the sizes of its test."""
+"""Put a finding into words. Values and axes are called what their test calls them."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from string import Formatter
 from typing import Any
 
@@ -12,28 +14,38 @@ from grader.diagnosis.faults import MAX_LISTED
 from grader.diagnosis.finding import Finding
 from grader.diagnosis.sentences import SENTENCES
 from grader.diagnosis.torch_errors import meaning_of
-from grader.recording.recording import RecordedTest
+from grader.recording.recording import RecordedTest, ValueName
 
 MAX_MESSAGE = 300
 
 
 def in_words(finding: Finding, test: RecordedTest) -> str:
     """`test` is the reference's recording of the one that failed."""
-    sentence = _Wording(finding, test).sentence()
-    about = f"`{finding.value}` " if finding.value else ""
-    return about + sentence + (f" {in_words(finding.clue, test)}" if finding.clue else "")
+    wording = _Wording(finding, test, finding.value)
+    about = f"{wording.as_subject(finding.value)} " if finding.value else ""
+    clue = _Wording(finding.clue, test, finding.value).sentence() if finding.clue else ""
+    sentences = [about + wording.sentence(), clue]
+    if call := finding.facts.get("call"):
+        sentences.append(f"The call was `{call}`{wording.legend()}.")
+    return " ".join(filter(None, sentences))
 
 
 class _Wording(Formatter):
     """In a sentence, `{got:shape}` is the fact `got`, as the method `as_shape` writes it."""
 
-    def __init__(self, finding: Finding, test: RecordedTest) -> None:
-        self._kind, self._sizes = finding.kind, test.sizes
-        sizes = ", ".join(f"{name}={size}" for name, size in test.sizes.items())
+    def __init__(self, finding: Finding, test: RecordedTest, value: str) -> None:
+        self._kind, self._test = finding.kind, test
+        self._axes = test.values[value].axes if value else []
         # An answer's process can leave a fact out.
         self._facts: dict[str, Any] = defaultdict(str, finding.facts, title=test.title)
-        self._facts["call"] = test.call and f" for `{test.call}`"
-        self._facts["legend"] = sizes and f" In this test {sizes}."
+
+    def legend(self) -> str:
+        """The sizes in a call that raised, and the products of them that its message has."""
+        sizes = {name: int(n) for name, n in re.findall(r"(\w+)=(\d{1,9})", self._facts["sizes"])}
+        numbers = map(int, re.findall(r"(?<![\w.])\d{1,9}\b", self._facts["message"][:MAX_MESSAGE]))
+        products = _products([n for n in numbers if n not in sizes.values()], sizes)
+        named = ", ".join(f"{name}={size}" for name, size in sizes.items())
+        return named and f", where {named}" + (products and f", and {products}")
 
     def sentence(self) -> str:
         return self.vformat(SENTENCES[self._kind], (), self._facts)
@@ -41,21 +53,37 @@ class _Wording(Formatter):
     def format_field(self, value: Any, form: str) -> str:
         return getattr(self, f"as_{form}")(value) if form.isalpha() else format(value, form)
 
+    def as_subject(self, key: str) -> str:
+        return self._test.values[key].subject or f"`{ValueName.read(key).label}`"
+
+    def as_object(self, key: str) -> str:
+        subject = self.as_subject(key)
+        return subject[0].lower() + subject[1:]
+
     def as_shape(self, shape: Sequence[int]) -> str:
-        sizes = [f"{name}={n}" if (name := self._name_of(n)) else str(n) for n in shape]
+        return f"({', '.join(map(str, shape))})"
+
+    def as_axes(self, shape: Sequence[int]) -> str:
+        names = self._axes or [""] * len(shape)
+        sizes = [f"{name}={n}" if name else str(n) for name, n in zip(names, shape, strict=True)]
         return f"({', '.join(sizes)})"
+
+    def as_products(self, shape: Sequence[int]) -> str:
+        unexpected = [size for size in shape if size not in self._facts["wanted"]]
+        products = _products(unexpected, self._test.sizes)
+        return products and f"In this test, {products}."
 
     def as_axis(self, place: tuple[Sequence[int], int]) -> str:
         shape, axis = place
         which = "the last axis" if axis % len(shape) == len(shape) - 1 else f"axis {axis}"
-        return f"{which} ({name})" if (name := self._name_of(shape[axis])) else which
+        return f"{which} ({name})" if self._axes and (name := self._axes[axis]) else which
 
     def as_factor(self, factor: float) -> str:
         """Such as "0.354, which is 1/√d_k here"."""
         forms = {"{}": 1.0, "√{}": 0.5, "1/{}": -1.0, "1/√{}": -0.5}
         readings = [
             form.format(name)
-            for name, size in self._sizes.items()
+            for name, size in self._test.sizes.items()
             for form, power in forms.items()
             if size > 1 and math.isclose(factor, size**power, rel_tol=1e-3)
         ]
@@ -88,8 +116,14 @@ class _Wording(Formatter):
         return f"{error}: {self._facts['message'][:MAX_MESSAGE]}".rstrip(": .")
 
     def as_meaning(self, message: str) -> str:
-        return f" {meaning_of(message)}".rstrip()
+        return f" {meaning_of(message, self._facts['line'])}".rstrip()
 
-    def _name_of(self, size: int) -> str | None:
-        names = [name for name, value in self._sizes.items() if value == size]
-        return names[0] if len(names) == 1 else None
+
+def _products(numbers: Sequence[int], sizes: Mapping[str, int]) -> str:
+    """Such as "35 = batch × heads", for each number that only one pair of sizes gives."""
+    readings = []
+    for number in dict.fromkeys(numbers):
+        pairs = [(a, b) for a, b in combinations(sizes, 2) if sizes[a] * sizes[b] == number]
+        if len(pairs) == 1 and number not in sizes.values():
+            readings.append(f"{number} = {' × '.join(pairs[0])}")
+    return " and ".join(readings)

@@ -8,7 +8,7 @@ from typing import Self
 from grader.errors import LabError
 from grader.files import read_versioned
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "lesson.json"
 RECORDINGS = "recordings.safetensors"
 VISIBLE_TESTS = "test_visible.py"
@@ -33,11 +33,10 @@ class Exercise:
     name: str
     points: float
     section: str  # the heading to reread
-    calls: dict[
-        str, Signature
-    ]  # under its own name for a function, under each method's for a class
+    calls: dict[str, Signature]  # by its own name for a function, by each method's for a class
     off_limits: list[str]  # names of torch functions
     test_parts: list[str]  # earlier lessons' exercises that its tests ask for
+    fixed_sizes: bool = False  # it takes tensors, so their values alone keep its results secret
 
     @property
     def test_cell(self) -> str:

@@ -1,36 +1,36 @@
 """Wrap an answer so that every call is held to the exercise's contract."""
 
 import inspect
-import sys
+import threading
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
-from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from grader.lessons.lesson import Exercise, Signature
-from grader.recording.recording import RecordedTest, Stop
-
-MAX_SHOWN_ELEMENTS = 16
-
-
-class BrokenContract(BaseException):
-    """Ends a test. Not an Exception, so that the answer's own `except` can't swallow it."""
-
-    def __init__(self, stop: Stop, **details: object) -> None:
-        self.stop = stop
-        self.details = {name: str(fact) for name, fact in details.items()}
+from grader.recording.calls import Call, CallLog
+from grader.recording.off_limits import OffLimits
+from grader.recording.recording import BrokenContract, RecordedTest, Stop
+from grader.recording.tracer import Tracer
 
 
 class ContractWatcher:
-    def __init__(self, exercise: Exercise, parts: Collection[str], recorded: RecordedTest) -> None:
+    def __init__(
+        self,
+        exercise: Exercise,
+        parts: Collection[str],
+        recorded: RecordedTest,
+        tracer: Tracer | None = None,
+    ) -> None:
+        self.log = CallLog()
         self._exercise = exercise
         self._parts = parts
         self._test = recorded
+        self._tracer = tracer
+        self._busy: set[int] = set()  # the threads that are inside the answer
 
     def wrap(self, answer: Any) -> Any:
         name, calls = self._exercise.name, self._exercise.calls
@@ -45,65 +45,66 @@ class ContractWatcher:
     def _construct(self, answer: Any, args: Any, kwargs: Any) -> Any:
         name, calls = self._exercise.name, self._exercise.calls
         instance = self._watched(answer, calls["__init__"])(*args, **kwargs)
+        construction = self.log.finished.pop()
+        self._test.call = construction.text
         if "forward" in calls and not isinstance(instance, nn.Module):
             raise BrokenContract(Stop.NOT_A_MODULE, name=name)
+        methods = {}
         for method, call in calls.items():
             if method.startswith("_"):
                 continue
             if getattr(type(instance), method, nn.Module.forward) is nn.Module.forward:
                 raise BrokenContract(Stop.NO_METHOD, name=name, method=method)
-            setattr(instance, method, self._watched(getattr(instance, method), call))
+            methods[method] = self._watched(getattr(instance, method), call, construction)
+        if hasattr(instance, "__dict__"):
+            vars(instance).update(methods)
+        else:  # it has `__slots__`
+            members = {method: staticmethod(watched) for method, watched in methods.items()}
+            instance.__class__ = type(name, (type(instance),), {"__slots__": (), **members})
         return instance
 
-    def _watched(self, function: Callable[..., Any], call: Signature) -> Callable[..., Any]:
+    def _watched(
+        self, function: Callable[..., Any], contract: Signature, owner: Call | None = None
+    ) -> Callable[..., Any]:
         def watched(*args: Any, **kwargs: Any) -> Any:
-            arguments = _bind(function, call, args, kwargs)
+            if threading.get_ident() in self._busy:  # one of its methods calls another
+                return function(*args, **kwargs)
+            arguments = _bind(function, contract, args, kwargs)
             inputs = {name: x for name, x in arguments.items() if isinstance(x, Tensor)}
             originals = {name: x.detach().clone() for name, x in inputs.items()}
-            if not self._test.call and call.returns != "None":
-                shown = ", ".join(f"{name}={_show(x)}" for name, x in arguments.items())
-                self._test.call = f"{call.signature.split('(')[0]}({shown})"
-            off_limits = self._exercise.off_limits
-            with _OffLimits(off_limits, self._parts) if off_limits else nullcontext():
-                result = function(*args, **kwargs)
+            call = self.log.running = Call.of(contract.signature.split("(")[0], arguments, owner)
+            result = self._run(function, args, kwargs, call)
+            self.log.running = None
             for name, original in originals.items():
                 if not _unchanged(inputs[name], original):
                     self._test.changed_input = name
-            _check_result(result, call)
+                    result = _restore(inputs[name], original, result)
+            _check_result(result, contract)
+            call.returned(result)
+            self.log.finished.append(call)
             return result
 
         watched.__self__ = getattr(function, "__self__", None)  # type: ignore[attr-defined]
+        watched.__wrapped__ = function  # type: ignore[attr-defined]
         return watched
 
-
-class _OffLimits(TorchFunctionMode):
-    def __init__(self, names: Collection[str], parts: Collection[str]) -> None:
-        self._names = names
-        self._parts = parts
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        # torch.softmax, torch._softmax, torch.special.softmax and aten's softmax.int are one.
-        name = getattr(func, "__name__", "").split(".")[0].strip("_").removeprefix("special_")
-        if name in self._names and not self._inside_a_part(sys._getframe()):
-            raise BrokenContract(Stop.OFF_LIMITS, name=name)
-        return func(*args, **(kwargs or {}))
-
-    def _inside_a_part(self, frame: FrameType | None) -> bool:
-        while frame is not None:
-            is_notebook_code = frame.f_globals.get("__name__", "__main__") == "__main__"
-            if is_notebook_code and frame.f_code.co_qualname.split(".")[0] in self._parts:
-                return True
-            frame = frame.f_back
-        return False
+    def _run(self, function: Callable[..., Any], args: Any, kwargs: Any, call: Call) -> Any:
+        names = self._exercise.off_limits
+        self._busy.add(threading.get_ident())
+        try:
+            with OffLimits(names, self._parts, function) if names else nullcontext():
+                if self._tracer is not None:
+                    return self._tracer.run(function, args, kwargs, call.text)
+                return function(*args, **kwargs)
+        finally:
+            self._busy.discard(threading.get_ident())
 
 
 def _bind(function: Callable[..., Any], call: Signature, args: Any, kwargs: Any) -> dict[str, Any]:
     try:
         signature = inspect.signature(function)
-    except ValueError:  # a built-in
-        return {}
+    except ValueError:  # a built-in, or compiled
+        return dict(zip(_parameter_names(call), args, strict=False)) | kwargs
     try:
         return signature.bind(*args, **kwargs).arguments
     except TypeError as error:
@@ -111,6 +112,10 @@ def _bind(function: Callable[..., Any], call: Signature, args: Any, kwargs: Any)
         raise BrokenContract(
             Stop.SIGNATURE, wanted=call.signature, got=got, message=error
         ) from None
+
+
+def _parameter_names(call: Signature) -> list[str]:
+    return [each.split("=")[0] for each in call.signature.partition("(")[2][:-1].split(", ")]
 
 
 def _check_result(result: object, call: Signature) -> None:
@@ -139,12 +144,13 @@ def _unchanged(tensor: Tensor, original: Tensor) -> bool:
     return same_kind and torch.equal(tensor.detach().nan_to_num(), original.nan_to_num())
 
 
-def _show(value: object) -> str:
-    if isinstance(value, Tensor):
-        if value.numel() > MAX_SHOWN_ELEMENTS:
-            return f"<shape {tuple(value.shape)}>"
-        is_float = value.is_floating_point()
-        return str((value.double().round(decimals=3) if is_float else value).tolist())
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return repr(value) if isinstance(value, int | str | None) else "…"
+def _restore(tensor: Tensor, original: Tensor, result: Any) -> Any:
+    """Undo a change to an input, so that the rest of the test is about the numbers alone."""
+    if tensor.shape != original.shape or tensor.requires_grad:
+        return result
+    if isinstance(result, Tensor):  # it may be that very tensor
+        result = result.clone()
+    elif type(result) is tuple:
+        result = tuple(x.clone() if isinstance(x, Tensor) else x for x in result)
+    tensor.copy_(original)
+    return result

@@ -1,7 +1,7 @@
 """The `expect` fixture. It only records: the judge compares, in another place."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,33 +9,58 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from grader.recording.calls import CallLog
 from grader.recording.pretend_gpu import device_fault
 from grader.recording.recording import RecordedTest, Value, ValueName
 from grader.recording.sample import stream
+from grader.recording.student_lines import OwnCode
 
 MAX_ELEMENTS = 1_000_000
 TOLERANCE = 1e-4
+MAX_TOLERANCE = 0.5
 _HALF_TOLERANCES = {"torch.float16": 1e-2, "torch.bfloat16": 5e-2}
 
 
+# For each name under which a value is recorded: what messages call it, and then its axes' names.
+Descriptions = Mapping[str, str | tuple[str, ...]]
+
+
 class Expect:
-    def __init__(self, recorded: RecordedTest) -> None:
+    def __init__(
+        self, recorded: RecordedTest, log: CallLog, descriptions: Descriptions, own: OwnCode
+    ) -> None:
         self._test = recorded
+        self._log = log
+        self._descriptions = descriptions
+        self._own = own
 
     def __call__(self, *, tolerance: float | None = None, **values: object) -> None:
         """Each value must equal the reference's in kind, shape and, within tolerance, numbers."""
-        for name, value in values.items():
-            self._record(ValueName(name), value, tolerance)
+        if not values:
+            self._test.flaw = "`expect` is given no value"
+        for name, result in values.items():
+            value = self._record(ValueName(name), result, tolerance)
+            description = self._descriptions.get(name) or self._log.name_of(result)
+            value.subject, *layouts = [description] if isinstance(description, str) else description
+            value.axes = _axes(layouts, value.shape, self._test.sizes)
+            value.calls = [] if self._test.hidden else self._log.sources_of(result)
 
     def that(self, holds: object, diagnosis: str) -> None:
         """A property that must hold. `diagnosis` is fixed text, true of any code that breaks it."""
+        if callable(holds) or isinstance(holds, Iterator | tuple | str):
+            self._test.flaw = f"`expect.that` is given a {type(holds).__name__}: always true"
         claims = self._test.claims
         claims[diagnosis] = claims.get(diagnosis, True) and bool(holds)
 
     def same(self, a: Tensor, b: Tensor, diagnosis: str, tolerance: float = TOLERANCE) -> None:
         """Two of the answer's own results must agree."""
-        comparable = a.shape == b.shape and bool(a.isfinite().all())
-        agree = not comparable or torch.allclose(a.double(), b.double(), tolerance, tolerance)
+        self._check_tolerance(tolerance)
+        if a is b:
+            self._test.flaw = "`expect.same` is given one tensor twice"
+        # That fails the test too, but `diagnosis` may not be why.
+        incomparable = a.shape != b.shape or bool(a.isnan().any() or b.isnan().any())
+        self._test.incomparable |= incomparable
+        agree = incomparable or torch.allclose(a.double(), b.double(), tolerance, tolerance)
         self.that(agree, diagnosis)
 
     def gradients(
@@ -65,12 +90,15 @@ class Expect:
 
         Pass `device="cuda"` to a function that is told its device. Make this a test's last line.
         """
-        if fault := device_fault(function, args, kwargs):
-            self._test.device_fault, self._test.device_line = fault
+        if found := device_fault(function, args, kwargs, self._own):
+            test = self._test
+            test.device_fault, test.device_line = found.fault, found.line
+            test.device_origin = found.origin
 
     def _record(
         self, name: ValueName, result: object, tolerance: float | None, scale: float | None = None
-    ) -> None:
+    ) -> Value:
+        self._check_tolerance(tolerance or 0.0)
         value = _to_value(result)
         value.tolerance = tolerance or _HALF_TOLERANCES.get(value.kind, TOLERANCE)
         value.scale = scale
@@ -78,6 +106,25 @@ class Expect:
         while str(name) in values:
             name = replace(name, repeat=name.repeat + 1)
         values[str(name)] = value
+        return value
+
+    def _check_tolerance(self, tolerance: float) -> None:
+        if not tolerance <= MAX_TOLERANCE:
+            self._test.flaw = f"a tolerance of {tolerance:g} lets almost anything pass"
+
+
+def _axes(layouts: Sequence[str], shape: list[int], sizes: Mapping[str, int]) -> list[str]:
+    """From the first layout, such as "... queries keys", that fits the shape and the sizes."""
+    for layout in layouts:
+        names = layout.split()
+        if names[0] == "...":
+            names = [""] * (len(shape) - len(names) + 1) + names[1:]
+        names = [name if name.isidentifier() else "" for name in names]
+        if len(names) == len(shape) and all(
+            sizes.get(name, size) == size for name, size in zip(names, shape, strict=True)
+        ):
+            return names
+    return []
 
 
 def _to_value(result: object) -> Value:

@@ -1,27 +1,23 @@
 """The pytest plugin that collects a lesson's tests, and the recorder that runs them."""
 
+import dis
 import inspect
-import io
 import traceback
-import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pytest
-import torch
 
 from grader.errors import LabError
 from grader.lessons.lesson import HIDDEN_TESTS, Exercise
-from grader.recording.contract import BrokenContract, ContractWatcher
-from grader.recording.expect import Expect
-from grader.recording.recording import RecordedTest, Recording, Stop
+from grader.recording.calls import Call
+from grader.recording.clean_state import clean_state
+from grader.recording.contract import ContractWatcher
+from grader.recording.expect import Descriptions, Expect
+from grader.recording.recording import BrokenContract, RecordedTest, Recording, Stop
 from grader.recording.sample import Sample
-from grader.recording.student_lines import own_frames, own_line
-from grader.torch_internals import CannotTell
-
-MAX_PRINTED = 2_000
+from grader.recording.student_lines import OwnCode
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,7 @@ class CollectedTest:
     title: str
     hint: str
     hidden: bool
+    descriptions: Descriptions  # its exercise's, from the file's VALUES
 
 
 class Collector:
@@ -57,11 +54,15 @@ class Collector:
     def pytest_runtest_protocol(self, item: pytest.Function) -> bool:
         hidden = item.path.name == HIDDEN_TESTS
         cases = item.callspec.params if hasattr(item, "callspec") else {}
-        title, _, hint = inspect.cleandoc(item.function.__doc__ or item.name).partition("\n\n")
+        paragraphs = inspect.cleandoc(item.function.__doc__ or item.name).split("\n\n")
+        title, *hints = (_line(paragraph, cases) for paragraph in paragraphs)
         name = f"{'hidden' if hidden else 'visible'}::{item.name}"
         arguments = list(inspect.signature(item.function).parameters)
-        title, hint = _line(title, cases), _line(hint, cases)
-        self.tests.append(CollectedTest(name, item.function, arguments, cases, title, hint, hidden))
+        described = getattr(item.module, "VALUES", {}).get("".join(arguments[:1]), {})
+        hint = "\n".join(hints)
+        self.tests.append(
+            CollectedTest(name, item.function, arguments, cases, title, hint, hidden, described)
+        )
         return True
 
 
@@ -88,57 +89,55 @@ class Recorder:
             test.title, test.hint, test.hidden, drawn="sample" in test.arguments
         )
         self.recording[test.id] = recorded
-        fixtures = {"sample": Sample(self.seed, test.id, recorded), "expect": Expect(recorded)}
+        own = OwnCode(self._exercise.name, self._parts)
+        watcher = ContractWatcher(self._exercise, self._parts, recorded)
+        fixtures = {
+            "sample": Sample(self.seed, test.id, recorded, self._exercise.fixed_sizes),
+            "expect": Expect(recorded, watcher.log, test.descriptions, own),
+        }
         arguments = {**self._test_parts, **fixtures, **test.cases}
         try:
-            with _contained(recorded):
-                answer = ContractWatcher(self._exercise, self._parts, recorded).wrap(self._load())
+            with clean_state(recorded):
+                answer = watcher.wrap(self._load())
                 test.function(answer, **{name: arguments[name] for name in test.arguments[1:]})
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            recorded.stop, recorded.details = _why_it_stopped(error, self._exercise.name)
+            recorded.stop, recorded.details = _why_it_stopped(error, own)
+            if call := watcher.log.running:
+                recorded.details |= _about(call, recorded.sizes)
+        if self._exercise.calls and not (watcher.log.finished or recorded.call or recorded.stop):
+            recorded.flaw = "it never calls the answer"
 
 
-def _why_it_stopped(error: BaseException, exercise: str) -> tuple[Stop, dict[str, str]]:
+def _why_it_stopped(error: BaseException, own: OwnCode) -> tuple[Stop, dict[str, str]]:
+    stack = list(traceback.walk_tb(error.__traceback__))
+    line = {"line": own.line(stack)}
     if isinstance(error, BrokenContract):
-        return error.stop, error.details
+        return error.stop, error.details | line
     if isinstance(error, LabError):
         return Stop.BAD_INPUT, {"message": str(error)}
-    stack = traceback.extract_tb(error.__traceback__)
-    frames = own_frames(stack)
-    if isinstance(error, NotImplementedError) and frames and frames[-1] is stack[-1]:
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if (function := frame.f_code.co_qualname).split(".")[0] == exercise:
-            return Stop.STUB, {"name": function}
+    places = list(own.places(stack))
+    if isinstance(error, NotImplementedError) and places and places[-1] == stack[-1]:
+        code, at = stack[-1][0].f_code, _last_instruction(error)
+        # torch raises it too, for an operation that a dtype lacks.
+        if dis.opname[code.co_code[at]] == "RAISE_VARARGS":
+            return Stop.STUB, {"name": code.co_qualname}
     details = {"error": type(error).__name__, "message": " ".join(str(error).split())}
-    return Stop.ERROR if frames else Stop.UNUSABLE_RESULT, details | {"line": own_line(stack)}
+    return Stop.ERROR if places else Stop.UNUSABLE_RESULT, details | line
 
 
-class CappedText(io.StringIO):
-    def write(self, text: str) -> int:
-        super().write(text[: max(MAX_PRINTED - self.tell(), 0)])
-        return len(text)
+def _last_instruction(error: BaseException) -> int:
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    return entry.tb_lasti if entry else 0
 
 
-@contextmanager
-def _contained(recorded: RecordedTest) -> Iterator[None]:
-    """Keep a test and the notebook around it from disturbing each other."""
-    printed = CappedText()
-    with (
-        redirect_stdout(printed),
-        redirect_stderr(printed),
-        warnings.catch_warnings(action="ignore", record=True) as doubts,
-        torch.random.fork_rng(devices=[]),
-        torch.enable_grad(),
-    ):
-        warnings.simplefilter("always", CannotTell)
-        torch.default_generator.manual_seed(0)
-        try:
-            yield
-        finally:
-            recorded.printed = printed.getvalue()
-            recorded.cannot_tell = any(each.category is CannotTell for each in doubts or ())
+def _about(call: Call, sizes: Mapping[str, int]) -> dict[str, str]:
+    """The call that raised, and those of the test's sizes that are in it."""
+    named = [f"{name}={size}" for name, size in sizes.items() if size in call.sizes]
+    return {"call": call.text, "sizes": " ".join(named)}
 
 
 def _line(text: str, cases: Mapping[str, object]) -> str:

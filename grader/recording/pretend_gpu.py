@@ -3,10 +3,12 @@
 Unlike fake or meta tensors, these hold real values, so a decoding loop can run to its end.
 """
 
+import inspect
 import sys
-import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import torch
@@ -14,11 +16,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from grader.recording.recording import DeviceFault
-from grader.recording.student_lines import own_line
+from grader.recording.student_lines import OwnCode, stack_of
 from grader.torch_internals import CannotTell, is_inside_vmap
 
 _GPU = torch.device("cuda", 0)
-_MARK = "_on_pretend_gpu"
+_MARK, _ORIGIN = "_on_pretend_gpu", "_made_at_line"
 # These read another tensor's shape or values across devices, and stay where the first one is.
 _FOLLOW_FIRST = {
     *("__setitem__", "copy_", "expand_as", "index_put", "index_put_", "new_tensor"),
@@ -27,16 +29,23 @@ _FOLLOW_FIRST = {
 _CANNOT_FOLLOW = {"get_device", "untyped_storage", "storage", "pin_memory"}
 
 
+@dataclass(frozen=True)
+class Misplaced:
+    fault: DeviceFault
+    line: str = ""  # the student's, where CUDA would raise
+    origin: str = ""  # the one that made the tensor on the CPU
+
+
 def device_fault(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[DeviceFault, str] | None:
-    """What would go wrong on a GPU, and at which line. If there is no telling, it warns so."""
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], own: OwnCode
+) -> Misplaced | None:
+    """What would go wrong on a GPU. If there is no telling, it warns so."""
     for value in (function, *args, *kwargs.values()):
         owner = getattr(value, "__self__", value)
         moved = [*owner.parameters(), *owner.buffers()] if isinstance(owner, nn.Module) else value
         for tensor in _tensors(moved):
             setattr(tensor, _MARK, True)
-    mode = _PretendGpu()
+    mode = _PretendGpu(own)
     try:
         with mode:
             result = function(*args, **kwargs)
@@ -44,13 +53,30 @@ def device_fault(
         if not mode.fault:
             warnings.warn(f"Can't tell if it runs on a GPU: {error!r}", CannotTell, stacklevel=2)
         return mode.fault
-    if not mode.fault and any(t.ndim and not _on_gpu(t) for t in _tensors(result)):
-        return DeviceFault.RESULT_ON_CPU, ""
+    if not mode.fault and (left := [t for t in _tensors(result) if t.ndim and not _on_gpu(t)]):
+        mode.fault = Misplaced(DeviceFault.RESULT_ON_CPU, origin=_origin(left))
+    if mode.fault and (mode.met_torchscript or _uses_torchscript(inspect.unwrap(function))):
+        warnings.warn("Can't tell if TorchScript runs on a GPU.", CannotTell, stacklevel=2)
+        return None
     return mode.fault
 
 
+def _uses_torchscript(function: object) -> bool:
+    """Its operations never come by a mode, so their results lose the mark."""
+    if inspect.isfunction(function):
+        return _names_torchscript(function.__code__, function.__globals__)
+    return isinstance(function, torch.jit.ScriptFunction)
+
+
+def _names_torchscript(code: CodeType, scope: dict[str, Any]) -> bool:
+    return any(isinstance(scope.get(name), torch.jit.ScriptFunction) for name in code.co_names)
+
+
 class _PretendGpu(TorchFunctionMode):
-    fault: tuple[DeviceFault, str] | None = None
+    def __init__(self, own: OwnCode) -> None:
+        self.fault: Misplaced | None = None
+        self.met_torchscript = False
+        self._own = own
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -78,6 +104,10 @@ class _PretendGpu(TorchFunctionMode):
         if target and name != "__setitem__":
             for tensor in _tensors(result):
                 setattr(tensor, _MARK, True)
+        elif made := list(_tensors(result)):
+            line = _origin(list(_tensors(args))) or self._own.line(stack_of(sys._getframe()))
+            for tensor in made:
+                setattr(tensor, _ORIGIN, line)
         return result
 
     def _destination(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -98,15 +128,24 @@ class _PretendGpu(TorchFunctionMode):
         if not any(map(_on_gpu, tensors)):
             return False
         if name in ("numpy", "__array__"):
-            self._note(DeviceFault.NUMPY)
+            self._note(DeviceFault.NUMPY, [])
         elif any(tensor.ndim and not _on_gpu(tensor) for tensor in tensors):
             if name == "__getitem__" and not any(t.ndim for t in tensors[1:]):
                 return False  # a one-number index is read back, so any tensor accepts it
-            self._note(DeviceFault.MIXED)
+            self._note(DeviceFault.MIXED, tensors)
         return True
 
-    def _note(self, fault: DeviceFault) -> None:
-        self.fault = self.fault or (fault, own_line(traceback.extract_stack(sys._getframe())))
+    def _note(self, fault: DeviceFault, tensors: list[Tensor]) -> None:
+        stack = stack_of(sys._getframe())
+        self.fault = self.fault or Misplaced(fault, self._own.line(stack), _origin(tensors))
+        self.met_torchscript |= any(
+            _names_torchscript(frame.f_code, frame.f_globals)
+            for frame, _ in self._own.places(stack)
+        )
+
+
+def _origin(tensors: list[Tensor]) -> str:
+    return next(filter(None, (getattr(t, _ORIGIN, "") for t in tensors if not _on_gpu(t))), "")
 
 
 def _placed(result: Tensor, on_gpu: bool, original: object) -> Tensor:
@@ -122,7 +161,9 @@ def _on_gpu(value: object) -> bool:
 
 def _tensors(value: object) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
-        yield value
+        # A subclass, such as `causal_lower_right`'s, places itself.
+        if type(value) in (Tensor, nn.Parameter):
+            yield value
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _tensors(item)

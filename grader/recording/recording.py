@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from grader.errors import LabError
 from grader.files import require_known_format
 
-FORMAT = 1
+FORMAT = 2
 MAX_INDEX_BYTES = 16 * 2**20
 Array = NDArray[Any]
 
@@ -30,6 +30,9 @@ class Value:
     array: Array | None  # None for what holds no numbers, or far too many
     tolerance: float = 0.0
     scale: float | None = None  # the size that tolerance is relative to, if not the value's own
+    subject: str = ""  # what a message calls it
+    axes: list[str] = field(default_factory=list)  # their names, or "" where the test gives none
+    calls: list[str] = field(default_factory=list)  # the one that gave it, or one for each entry
 
 
 class Stop(StrEnum):
@@ -47,6 +50,14 @@ class Stop(StrEnum):
     BAD_INPUT = "bad input"  # such as a checkpoint that can't be used
     ERROR = "error"
     UNUSABLE_RESULT = "unusable result"  # an error in the test's own lines
+
+
+class BrokenContract(BaseException):
+    """Ends a test. Not an Exception, so that the answer's own `except` can't swallow it."""
+
+    def __init__(self, stop: Stop, **details: object) -> None:
+        self.stop = stop
+        self.details = {name: str(fact) for name, fact in details.items()}
 
 
 class DeviceFault(StrEnum):
@@ -80,17 +91,21 @@ class RecordedTest:
     """What an answer did in one test."""
 
     title: str
-    hint: str = ""  # what to reconsider, when the tests before this one pass
+    hint: str = ""  # a paragraph a line; see `diagnosis/hints.py`
     hidden: bool = False
     drawn: bool = False  # whether its inputs depend on the seed
     sizes: dict[str, int] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
     claims: dict[str, bool] = field(default_factory=dict)  # by the diagnosis if false
     parameters: list[dict[str, str]] = field(default_factory=list)  # for each filled module
-    call: str = ""  # the first call, with its inputs where they are small
+    constructions: list[str] = field(default_factory=list)  # the call that made each of those
+    call: str = ""  # the latest call of the answer's constructor
+    incomparable: bool = False  # two results that should agree differ in shape, or hold NaN
+    flaw: str = ""  # in the test itself: a comparison that can't fail
     changed_input: str = ""
     device_fault: DeviceFault | None = None
     device_line: str = ""  # the student's, at that fault
+    device_origin: str = ""  # the line that made the tensor on the CPU
     cannot_tell: bool = False  # says one of its probes
     stop: Stop | None = None
     details: dict[str, str] = field(default_factory=dict)  # of the stop
@@ -137,8 +152,9 @@ def unpack(content: bytes) -> tuple[dict[str, Recording], Any]:
 
 
 def _stored(test: RecordedTest) -> dict[str, Any]:
-    """Without its empty fields, so that a student's older kit can read a reference's recording."""
-    return {name: value for name, value in asdict(test).items() if value or name in _REQUIRED}
+    """Without its empty fields."""
+    fields = vars(test) | {"values": {name: vars(value) for name, value in test.values.items()}}
+    return {name: value for name, value in fields.items() if value or name in _REQUIRED}
 
 
 def _recorded_test(fields: dict[str, Any], arrays: dict[str, Array]) -> RecordedTest:

@@ -32,10 +32,15 @@ def _seed(*labels: object) -> Array:
 
 
 class Sample:
-    def __init__(self, seed: int, test: str, recorded: RecordedTest) -> None:
+    def __init__(self, seed: int, test: str, recorded: RecordedTest, fixed_sizes: bool) -> None:
+        """With `fixed_sizes`, `sizes` and `integer` are the same for every seed.
+
+        A fault that shows at some sizes only then costs the same under any secret.
+        """
         self._labels = (seed, test)
         self._test = recorded
         self.rng = stream(seed, test)
+        self._size_rng = stream("sizes", test) if fixed_sizes else self.rng
 
     def __call__(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         """Standard normal values."""
@@ -47,7 +52,7 @@ class Sample:
         wanted = names.split()
         candidates = range(low, low + step * (len(wanted) + len(sizes) + 3), step)
         free = [size for size in candidates if size not in sizes.values()][: len(wanted) + 3]
-        drawn = tuple(self.rng.permutation(free)[: len(wanted)].tolist())
+        drawn = tuple(self._size_rng.permutation(free)[: len(wanted)].tolist())
         sizes.update(zip(wanted, drawn, strict=True))
         return drawn
 
@@ -59,7 +64,7 @@ class Sample:
 
     def integer(self, low: int, high: int) -> int:
         """From `low` up to, but not including, `high`."""
-        return int(self.rng.randint(low, high, dtype=np.int64))
+        return int(self._size_rng.randint(low, high, dtype=np.int64))
 
     def uniform(self, low: float, high: float) -> float:
         return float(self.rng.uniform(low, high))
@@ -71,6 +76,7 @@ class Sample:
         """Set each trainable parameter from its name alone, and record the names and shapes."""
         layouts = self._test.parameters
         layouts.append(describe_parameters(module))
+        self._test.constructions.append(self._test.call)
         rng = stream()  # reseeding one is far quicker than making one for each parameter
         for name, parameter in module.named_parameters():
             if not parameter.requires_grad:

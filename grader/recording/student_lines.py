@@ -1,9 +1,11 @@
-"""Find the student's own line in a stack."""
+"""Tell the code of the exercise under test from the tests, the libraries and earlier exercises."""
 
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from linecache import getline
 from pathlib import Path
-from traceback import FrameSummary
+from types import FrameType
 
 import torch
 
@@ -19,18 +21,46 @@ _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib")),
 )
 
-
-def own_frames(stack: Sequence[FrameSummary]) -> list[FrameSummary]:
-    """The student's frames, outermost first, without the cell that called `check`."""
-    in_tests = [frame.filename.endswith((VISIBLE_TESTS, HIDDEN_TESTS)) for frame in stack]
-    start = in_tests.index(True) if any(in_tests) else 0
-    return [
-        frame
-        for frame, in_test in zip(stack[start:], in_tests[start:], strict=True)
-        if not in_test and not frame.filename.startswith(_LIBRARIES)
-    ]
+Place = tuple[FrameType, int]  # a frame and its line
 
 
-def own_line(stack: Sequence[FrameSummary]) -> str:
-    """The text of the student's innermost line, or "" if their code is not involved."""
-    return (frames[-1].line or "") if (frames := own_frames(stack)) else ""
+@dataclass(frozen=True)
+class OwnCode:
+    """The exercise and its helpers. In a kernel, its `parts` are the student's code as well."""
+
+    exercise: str
+    parts: Collection[str] = ()
+
+    def places(self, stack: Iterable[Place]) -> Iterator[Place]:
+        """Those of a stack, outermost first, that are in it. The cell that called `check` isn't."""
+        in_test = in_part = False
+        for frame, line in stack:
+            filename, name = frame.f_code.co_filename, frame.f_code.co_qualname.split(".")[0]
+            if filename.endswith((VISIBLE_TESTS, HIDDEN_TESTS)) or filename == _RECORDER:
+                in_test = True
+            elif in_test and not is_library(filename):
+                # A part may call back into the exercise. Any other function is its caller's helper.
+                in_part = name != self.exercise and (in_part or name in self.parts)
+                if not in_part:
+                    yield frame, line
+
+    def line(self, stack: Iterable[Place]) -> str:
+        """The text of its innermost line in a stack, or "" if it is not involved."""
+        places = list(self.places(stack))
+        return getline(places[-1][0].f_code.co_filename, places[-1][1]).strip() if places else ""
+
+
+_RECORDER = str(Path(__file__).with_name("plugin.py"))
+
+
+def is_library(filename: str) -> bool:
+    return filename.startswith(_LIBRARIES) or filename.endswith((VISIBLE_TESTS, HIDDEN_TESTS))
+
+
+def stack_of(frame: FrameType | None) -> list[Place]:
+    """Outermost first."""
+    stack = []
+    while frame is not None:
+        stack.append((frame, frame.f_lineno))
+        frame = frame.f_back
+    return stack[::-1]

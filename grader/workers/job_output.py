@@ -49,6 +49,7 @@ def _recorded_test(recorded: RecordedTest) -> RecordedTest:
         recorded,
         **texts,
         stop=recorded.stop or None,
+        constructions=[plain(call) for call in recorded.constructions],
         details={name: plain(text) for name, text in recorded.details.items()},
         values={name: _value(value) for name, value in recorded.values.items()},
         claims={claim: holds is True for claim, holds in recorded.claims.items()},
@@ -61,7 +62,9 @@ def _value(value: Value) -> Value:
     array = value.array
     if array is not None and (array.dtype.kind not in "biuf" or list(array.shape) != shape):
         raise ValueError("the array is not what its description says")
-    return Value(plain(value.kind), shape, array, value.tolerance, value.scale)
+    calls = [plain(call) for call in value.calls]
+    described = {"subject": plain(value.subject), "axes": [plain(name) for name in value.axes]}
+    return replace(value, kind=plain(value.kind), shape=shape, calls=calls, **described)
 
 
 def read_outputs(content: bytes, cells: int) -> list[list[Output]] | None:

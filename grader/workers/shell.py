@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
-from grader.recording.plugin import CappedText
+from grader.recording.clean_state import CappedText
 from grader.workers.job_output import MAX_PICTURE_BYTES, MAX_SCRIPT_RESULT_BYTES, MAX_TEXT
 from grader.workers.packed_job import Script
 
