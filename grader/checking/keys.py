@@ -2,22 +2,27 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from grader.checking.catalogue import Mistake, load_catalogue
 from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, WrongValue, take_fingerprint
 from grader.diagnosis.judge import judge
+from grader.diagnosis.right_steps import RightSteps
 from grader.diagnosis.verdict import Verdict
 from grader.diagnosis.wording import in_words
 from grader.errors import LabError
 from grader.lessons.lesson import HIDDEN_TESTS, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
 from grader.lessons.library import Library
 from grader.reading.program import Program
-from grader.recording.job import COURSE, Job, RunJob
+from grader.recording.job import COURSE, Job, RunJob, Tracing
 from grader.recording.recording import RecordedTest, Recording, pack, unpack
+from grader.recording.tracing.trace import Trace
 
 PUBLIC_SEED = 0
+RIGHT_STEPS = "right steps"  # in the shipped file, beside each exercise's fingerprints
 
 
 class Key(ABC):
@@ -31,6 +36,10 @@ class Key(ABC):
 
     @abstractmethod
     def fingerprints(self, name: str) -> list[Fingerprint]: ...
+
+    @cached_property
+    def shipped(self) -> "ShippedKey":
+        return self if isinstance(self, ShippedKey) else ShippedKey(self.lesson)
 
     def job(self, program: Program, test_parts: tuple[Program, ...]) -> Job:
         return Job(self.lesson.exercises[program.name], program, self.suites, self.seed, test_parts)
@@ -47,7 +56,7 @@ class ShippedKey(Key):
         super().__init__(lesson, (lesson.folder / VISIBLE_TESTS,), PUBLIC_SEED)
         path = lesson.folder / RECORDINGS
         try:
-            self._expected, self._fingerprints = unpack(path.read_bytes())
+            self._expected, self._extra = unpack(path.read_bytes())
         except (OSError, ValueError) as error:
             raise LabError(f"Cannot read {path} ({error}). Fetch the lesson again.") from None
 
@@ -57,8 +66,12 @@ class ShippedKey(Key):
     def fingerprints(self, name: str) -> list[Fingerprint]:
         return [
             Fingerprint(**fields | {"marks": [WrongValue(**mark) for mark in fields["marks"]]})
-            for fields in self._fingerprints[name]
+            for fields in self._extra[name]
         ]
+
+    def right_steps(self, name: str, test: str) -> RightSteps | None:
+        fields = self._extra.get(RIGHT_STEPS, {}).get(name, {}).get(test)
+        return fields and RightSteps(**fields)
 
 
 class RecordedKey(Key):
@@ -76,11 +89,11 @@ class RecordedKey(Key):
         self._expected: dict[str, Recording] = {}
         self._fingerprints: dict[str, list[Fingerprint]] = {}
 
-    def record(self, program: Program) -> Recording:
+    def record(self, program: Program, tracing: Tracing | None = None) -> Recording:
         homes = self._library.parts_before(self.lesson)
         names = self.lesson.exercises[program.name].test_parts
         test_parts = tuple(self._library.reference(homes[name], name) for name in names)
-        return self._run(replace(self.job(program, test_parts), owner=COURSE))
+        return self._run(replace(self.job(program, test_parts), owner=COURSE, tracing=tracing))
 
     def expected(self, name: str) -> Recording:
         if name not in self._expected:
@@ -113,4 +126,32 @@ class RecordedKey(Key):
         """The file that a ShippedKey reads."""
         names = [name for name in self.lesson.exercises if name != QUIZ]
         fingerprints = {name: list(map(asdict, self.fingerprints(name))) for name in names}
-        return pack({name: self.expected(name) for name in names}, fingerprints)
+        steps = {name: self._right_steps(name) for name in self.lesson.code_names}
+        recordings = {name: _without_calls(self.expected(name)) for name in names}
+        return pack(recordings, fingerprints | {RIGHT_STEPS: steps})
+
+    def _right_steps(self, name: str) -> dict[str, dict[str, Any]]:
+        catalogue = load_catalogue(self._library, self.lesson)
+        programs = [self._library.reference(self.lesson, name)]
+        programs += [
+            answer.program(self._library, self.lesson)
+            for answer in catalogue.right_answers
+            if answer.exercise == name
+        ]
+        recordings = [self.record(program, Tracing.RIGHT) for program in programs]
+        words, found = catalogue.steps.get(name, {}), {}
+        for test in recordings[0]:
+            reference, *others = (each[test].trace or Trace() for each in recordings)
+            found[test] = RightSteps.gather(reference, others, words)
+        named = {milestone[0] for each in found.values() for milestone in each.milestones}
+        if missing := [text for text in words if words[text] not in named]:
+            raise LabError(f"STEPS: the reference for `{name}` computes no {missing[0]!r}.")
+        return {test: vars(steps) for test, steps in found.items()}
+
+
+def _without_calls(recording: Recording) -> Recording:
+    """A message quotes them from the answer's own recording."""
+    return {
+        test: replace(each, values={k: replace(v, calls=[]) for k, v in each.values.items()})
+        for test, each in recording.items()
+    }

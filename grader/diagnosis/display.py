@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from grader.diagnosis.verdict import Picture, TestOutcome, Verdict, VerdictKind
+from grader.diagnosis.verdict import LineMark, Listing, Picture, TestOutcome, Verdict, VerdictKind
 from grader.lessons.lesson import QUIZ
 from grader.recording.recording import Array
 
@@ -21,6 +21,8 @@ def as_text(verdict: Verdict, width: int = 96) -> str:
     lines = [f"{verdict.exercise.name}: {_headline(verdict)}"]
     for paragraph in _paragraphs(verdict):
         lines.append(textwrap.fill(paragraph, width, initial_indent="  ", subsequent_indent="  "))
+    if verdict.listing:
+        lines += _listing_as_text(verdict.listing, width)
     for result, detail in _rows(verdict):
         lines.append(f"  {'pass' if result.passed else 'FAIL'}  {_title(result)}")
         lines += textwrap.wrap(detail, width, initial_indent=" " * 8, subsequent_indent=" " * 8)
@@ -39,6 +41,8 @@ def as_html(verdict: Verdict, brief: bool = False) -> str:
     colour = _GREEN if verdict.passed else _GREY if idle else _RED
     body = [f"<div><b>{html.escape(verdict.exercise.name)}</b>: {_headline(verdict)}</div>"]
     body += [f'<div style="margin:6px 0">{markup(text)}</div>' for text in _paragraphs(verdict)]
+    if verdict.listing:
+        body.append(_listing_as_html(verdict.listing))
     if verdict.picture:
         body.append(_picture(verdict.picture))
     for result, detail in _rows(verdict):
@@ -57,6 +61,45 @@ def as_html(verdict: Verdict, brief: bool = False) -> str:
     )
     # The classes keep MathJax away from a student's dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(body)}</div>'
+
+
+def _listing_as_text(listing: Listing, width: int) -> list[str]:
+    def wrapped(text: str, first: str = "  ", rest: str = "  ") -> list[str]:
+        return textwrap.wrap(text, width, initial_indent=first, subsequent_indent=rest)
+
+    rows = wrapped(f"Your code, in the call `{listing.call}`:")
+    code = _dedented(listing)
+    column = min(max(map(len, code)), width - 26)
+    for line, text in zip(listing.lines, code, strict=True):
+        beside = f"  # {line.beside}" if line.beside else ""
+        rows += wrapped(text.ljust(column) + beside, f"  {line.mark} ", " " * 8)
+    return rows + wrapped(listing.explanation)
+
+
+def _listing_as_html(listing: Listing) -> str:
+    tints = {LineMark.GOOD: _GREEN, LineMark.FIRST: _RED, LineMark.SUSPECT: _ORANGE}
+    rows = []
+    for line, text in zip(listing.lines, _dedented(listing), strict=True):
+        tint = tints.get(line.mark, _GREY)
+        fill = {LineMark.FIRST: 0.22, LineMark.SUSPECT: 0.1}.get(line.mark, 0)
+        rows.append(
+            f'<div style="white-space:pre-wrap;background-color:rgba({tint},{fill})">'
+            f'<b style="display:inline-block;width:20px;text-align:center;color:rgb({tint})">'
+            f'{line.mark}</b>{html.escape(text)}<span style="float:right;opacity:0.7;'
+            f'padding:0 6px">{html.escape(line.beside)}</span><div style="clear:both"></div></div>'
+        )
+    style = f"font-family:monospace;margin:4px 0;border:1px solid rgba({_GREY},0.4);padding:4px 0"
+    return (
+        f"<div>Your code, in the call <code>{html.escape(listing.call)}</code>:</div>"
+        f'<div style="{style}">{"".join(rows)}</div>'
+        f'<div style="margin-bottom:6px">{markup(listing.explanation)}</div>'
+    )
+
+
+def _dedented(listing: Listing) -> list[str]:
+    code = [line.text.expandtabs(4) for line in listing.lines]
+    margin = min(len(text) - len(text.lstrip()) for text in code if text != "…")
+    return [text if text == "…" else text[margin:] for text in code]
 
 
 def _headline(verdict: Verdict) -> str:

@@ -58,8 +58,10 @@ def _diagnosed(
     """`verdict`, with the one cause that leads."""
 
     def led_by(test: str, kind: VerdictKind, *sentences: str) -> Verdict:
+        led = replace(verdict, kind=kind, explanation=_join(*sentences))
+        lines = filter(None, (findings[test].facts.get(fact) for fact in ("origin", "line")))
         lead = None if expected[test].hidden else (test, findings[test])
-        return replace(verdict, kind=kind, explanation=_join(*sentences), lead=lead)
+        return replace(led, lead=lead, lines=tuple(dict.fromkeys(lines)))
 
     def in_test(test: str) -> str:
         return f"In the test “{expected[test].title.rstrip('.')}”:"

@@ -42,10 +42,10 @@ SENTENCES: dict[str, str] = {
     "claim": "{diagnosis}",
     "changed input": f"Your code changes its input `{{name}}` {_IN_PLACE}",
     DeviceFault.MIXED: f"{_ON_A_GPU} a tensor that was made on the CPU meets one that is on the "
-    f"GPU{{line:at}}. {_MOVES}",
+    f"GPU{{line:at}}.{{origin:origin}} {_MOVES}",
     DeviceFault.NUMPY: f"{_ON_A_GPU} NumPy cannot read a tensor that is on a GPU{{line:at}}. "
     f"{_MOVES}",
-    DeviceFault.RESULT_ON_CPU: "With a GPU in use, your result would be on the CPU. "
+    DeviceFault.RESULT_ON_CPU: "With a GPU in use, your result would be on the CPU.{origin:origin} "
     f"{_NEW_TENSORS} returns a copy: it doesn't move the original.",
     # A module's parameters.
     "other parameters": "The exercise asks for {missing:names}, which your module lacks; it has "
@@ -130,4 +130,27 @@ SENTENCES: dict[str, str] = {
     "hidden device": "This works on the CPU, but on a GPU it would mix devices.",
     "hidden shape": "has the wrong shape in the test “{title}”",
     "hidden value": "is wrong in the test “{title}”",
+}
+
+# Under the listing of a student's code. The first group is by `pointer.Reason`.
+_RIGHT = "the right answers that the checker knows"
+LISTING_SENTENCES: dict[str, str] = {
+    "first wrong": f"Look at → first: on the way to the wrong result, it departs from {_RIGHT}.",
+    "other number": f"Look at → first: in {_RIGHT}, a variable of that name holds another number.",
+    "layer": f"Look at → first: {_RIGHT} make that layer with other arguments.",
+    "parameter": "→ is the line that sets that attribute.",
+    "raises": "→ is the line at which it stops.",
+    "returns": "→ is the last line that ran.",
+    "discards": "Look at → first: it makes a new tensor, and nothing keeps it.",
+    "changes input": "→ writes into the memory of an argument.",
+    "changes dtype": "→ is where the result's dtype comes in.",
+    "cuts gradient": "At →, a tensor that carries gradients gives one that doesn't.",
+    "nan": "→ is the first line that gives NaN or +∞.",
+    "loop": "Does the loop at → take the right number of steps?",
+    "branch": "Look at → first: it runs in this test, and not in the one before, which passes.",
+    "wrong result": "→ makes the result. Does it use the right values, and is a step missing?",
+    "other suspects": "The fault may also lie at ?.",
+    "good": "✓ marks a value that a right answer computes too.",
+    "reaches": "Your code computes {last}, but none of its values is what comes next: {missing}.",
+    "misses": "None of your values is what comes first: {missing}.",
 }

@@ -38,6 +38,29 @@ class Picture:
     wrong: Array
 
 
+class LineMark(StrEnum):
+    NONE = " "
+    GOOD = "✓"
+    FIRST = "→"
+    SUSPECT = "?"
+
+
+@dataclass(frozen=True)
+class ListedLine:
+    text: str
+    beside: str = ""  # the shape or number that it gives
+    mark: LineMark = LineMark.NONE
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The student's code around the lines that are pointed at."""
+
+    call: str  # in which it was followed
+    lines: tuple[ListedLine, ...]
+    explanation: str  # of the marks
+
+
 @dataclass(frozen=True)
 class Verdict:
     exercise: Exercise
@@ -51,6 +74,7 @@ class Verdict:
     mistake: str = ""  # the catalogue's diagnosis, for a known mistake
     lead: tuple[str, Finding] | None = None  # the visible test that the diagnosis is about
     lines: tuple[str, ...] = ()  # the student's that are pointed at, first suspect first
+    listing: Listing | None = None
 
     @property
     def diagnosis(self) -> str | None:

@@ -112,6 +112,9 @@ class _Wording(Formatter):
     def as_at(self, line: str) -> str:
         return line and f" at your line `{line}`"
 
+    def as_origin(self, line: str) -> str:
+        return f" It is made at `{line}`." if line and line != self._facts["line"] else ""
+
     def as_error(self, error: str) -> str:
         return f"{error}: {self._facts['message'][:MAX_MESSAGE]}".rstrip(": .")
 

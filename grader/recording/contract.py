@@ -14,7 +14,7 @@ from grader.lessons.lesson import Exercise, Signature
 from grader.recording.calls import Call, CallLog
 from grader.recording.off_limits import OffLimits
 from grader.recording.recording import BrokenContract, RecordedTest, Stop
-from grader.recording.tracer import Tracer
+from grader.recording.tracing.tracer import Tracer
 
 
 class ContractWatcher:
@@ -94,7 +94,7 @@ class ContractWatcher:
         try:
             with OffLimits(names, self._parts, function) if names else nullcontext():
                 if self._tracer is not None:
-                    return self._tracer.run(function, args, kwargs, call.text)
+                    return self._tracer.run_traced(function, args, kwargs, call.text)
                 return function(*args, **kwargs)
         finally:
             self._busy.discard(threading.get_ident())

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 
 from grader.recording.calls import CallLog
 from grader.recording.pretend_gpu import device_fault
-from grader.recording.recording import RecordedTest, Value, ValueName
+from grader.recording.recording import TOLERANCE, RecordedTest, Value, ValueName
 from grader.recording.sample import stream
 from grader.recording.student_lines import OwnCode
 
 MAX_ELEMENTS = 1_000_000
-TOLERANCE = 1e-4
 MAX_TOLERANCE = 0.5
 _HALF_TOLERANCES = {"torch.float16": 1e-2, "torch.bfloat16": 5e-2}
 
@@ -90,6 +89,8 @@ class Expect:
 
         Pass `device="cuda"` to a function that is told its device. Make this a test's last line.
         """
+        if self._test.trace is not None:  # the tracer reads tensors as no GPU would allow
+            return
         if found := device_fault(function, args, kwargs, self._own):
             test = self._test
             test.device_fault, test.device_line = found.fault, found.line

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 
 from grader.lessons.lesson import Exercise
@@ -10,6 +11,13 @@ from grader.reading.program import Program
 from grader.recording.recording import Recording
 
 COURSE = "course"  # the owner of the references and the known mistakes
+
+
+class Tracing(StrEnum):
+    """What is known of an answer that is traced."""
+
+    WRONG = "wrong"
+    RIGHT = "right"
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,8 @@ class Job:
     seed: int
     test_parts: tuple[Program, ...] = ()
     visible_seed: int | None = None  # if the visible tests have a seed of their own
+    tests: tuple[str, ...] = ()  # the ids of those to run; all, if there are none
+    tracing: Tracing | None = None
     # Whose code it is. Only jobs that name the same owner may share a process.
     owner: str = field(default="", repr=False, compare=False)
 

@@ -15,9 +15,11 @@ from grader.recording.calls import Call
 from grader.recording.clean_state import clean_state
 from grader.recording.contract import ContractWatcher
 from grader.recording.expect import Descriptions, Expect
+from grader.recording.job import Tracing
 from grader.recording.recording import BrokenContract, RecordedTest, Recording, Stop
 from grader.recording.sample import Sample
 from grader.recording.student_lines import OwnCode
+from grader.recording.tracing.tracer import Tracer
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,15 @@ class Recorder:
         self._test_parts = test_parts
         self._parts = parts
 
-    def run(self, test: CollectedTest) -> None:
+    def run(self, test: CollectedTest, tracing: Tracing | None = None) -> None:
         recorded = RecordedTest(
             test.title, test.hint, test.hidden, drawn="sample" in test.arguments
         )
         self.recording[test.id] = recorded
         own = OwnCode(self._exercise.name, self._parts)
-        watcher = ContractWatcher(self._exercise, self._parts, recorded)
+        tracer = Tracer(own, tracing is Tracing.RIGHT) if tracing else None
+        recorded.trace = tracer.trace if tracer else None
+        watcher = ContractWatcher(self._exercise, self._parts, recorded, tracer)
         fixtures = {
             "sample": Sample(self.seed, test.id, recorded, self._exercise.fixed_sizes),
             "expect": Expect(recorded, watcher.log, test.descriptions, own),

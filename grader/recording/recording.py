@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from grader.errors import LabError
 from grader.files import require_known_format
+from grader.recording.tracing.trace import Trace
 
 FORMAT = 2
 MAX_INDEX_BYTES = 16 * 2**20
+TOLERANCE = 1e-4  # of a value, unless its dtype or its test says otherwise
 Array = NDArray[Any]
 
 # What a module's parameter may be, in place of having a shape. SHARED is followed by a name.
@@ -110,6 +112,7 @@ class RecordedTest:
     stop: Stop | None = None
     details: dict[str, str] = field(default_factory=dict)  # of the stop
     printed: str = ""
+    trace: Trace | None = None
 
 
 Recording = dict[str, RecordedTest]
@@ -154,6 +157,7 @@ def unpack(content: bytes) -> tuple[dict[str, Recording], Any]:
 def _stored(test: RecordedTest) -> dict[str, Any]:
     """Without its empty fields."""
     fields = vars(test) | {"values": {name: vars(value) for name, value in test.values.items()}}
+    fields["trace"] = test.trace and test.trace.as_json()
     return {name: value for name, value in fields.items() if value or name in _REQUIRED}
 
 
@@ -165,4 +169,5 @@ def _recorded_test(fields: dict[str, Any], arrays: dict[str, Array]) -> Recorded
     fields.pop("reason", None)  # earlier releases wrote it, and for a reference it is empty
     stop, fault = fields["stop"], fields.get("device_fault")
     fields |= {"stop": stop and Stop(stop), "device_fault": DeviceFault(fault) if fault else None}
-    return replace(RecordedTest(**fields), values=values)
+    trace = Trace.from_json(fields["trace"]) if "trace" in fields else None
+    return replace(RecordedTest(**fields), values=values, trace=trace)

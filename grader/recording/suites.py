@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from grader.errors import LabError
-from grader.lessons.lesson import HIDDEN_TESTS, VISIBLE_TESTS, Exercise
+from grader.lessons.lesson import HIDDEN_TESTS, VISIBLE_TESTS
 from grader.recording.job import Job
 from grader.recording.plugin import CollectedTest, Collector, Recorder
 from grader.recording.recording import Recording
@@ -39,29 +39,31 @@ def run_job(job: Job) -> Recording:
 
 
 def run_collected(job: Job, tests: Sequence[CollectedTest]) -> Recording:
-    """Runs those of `tests` that are for the job's exercise."""
+    """Runs those of `tests` that are for the job."""
     test_parts = {part.name: part.load(as_part=True) for part in job.test_parts}
     parts = [part.name for part in job.program.parts]
-    recorder = Recorder(job.exercise, cache(job.program.load), test_parts, parts, job.seed)
-    for test in tests:
-        if test.arguments[:1] == [job.exercise.name]:
-            recorder.seed = job.seed if test.hidden else job.visible_only().seed
-            recorder.run(test)
-    return recorder.recording
+    return _record(job, tests, cache(job.program.load), test_parts, parts)
 
 
-def record(
-    exercise: Exercise,
+def run_live(
+    answer: Any, test_parts: Mapping[str, Any], parts: Collection[str], job: Job
+) -> Recording:
+    """Runs the job on `answer`, in place of its program. It may call the exercises in `parts`."""
+    return _record(job, collect(job.suites, job.exercise.name), lambda: answer, test_parts, parts)
+
+
+def _record(
+    job: Job,
+    tests: Sequence[CollectedTest],
     load: Callable[[], Any],
-    suites: Sequence[Path],
-    seed: int,
     test_parts: Mapping[str, Any],
     parts: Collection[str],
 ) -> Recording:
-    """Record the answer that `load` gives. `parts` names the earlier exercises that it may call."""
-    recorder = Recorder(exercise, load, test_parts, parts, seed)
-    for test in collect(suites, exercise.name):
-        recorder.run(test)
+    recorder = Recorder(job.exercise, load, test_parts, parts, job.seed)
+    for test in tests:
+        if test.arguments[:1] == [job.exercise.name] and (test.id in job.tests or not job.tests):
+            recorder.seed = job.seed if test.hidden else job.visible_only().seed
+            recorder.run(test, job.tracing)
     return recorder.recording
 
 

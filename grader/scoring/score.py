@@ -51,6 +51,7 @@ class Score:
                     "max_points": verdict.exercise.points,
                     "diagnosis": verdict.diagnosis,
                     "failed": [result.title for result in verdict.results if not result.passed],
+                    "lines": list(verdict.lines),
                 }
                 for name, verdict in self.verdicts.items()
             },

@@ -3,17 +3,19 @@
 import io
 import sys
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from grader.checking.earlier_work import EarlierWork
+from grader.checking.examine import examine
 from grader.checking.keys import ShippedKey
 from grader.diagnosis.verdict import Verdict
 from grader.errors import LabError
 from grader.host import in_kernel
 from grader.lessons.lesson import MANIFEST, Lesson
 from grader.lessons.library import installed
+from grader.reading.program import Program
 from grader.recording.job import Job
 from grader.recording.recording import Recording
 from grader.student.saved_elsewhere import saved_elsewhere
@@ -44,11 +46,10 @@ class Session:
     def test(
         self, name: str, answer: Any, test_parts: Mapping[str, Any], parts: Collection[str]
     ) -> Verdict:
-        from grader.recording.suites import record  # needs torch; see `run_here`
+        from grader.recording.suites import run_live  # needs torch; see `run_here`
 
-        exercise, key = self.lesson.exercises[name], self.key
-        recording = record(exercise, lambda: answer, key.suites, key.seed, test_parts, parts)
-        return key.judge(name, recording)
+        job = self.key.job(Program(name, ""), ())
+        return examine(self.key, job, partial(run_live, answer, test_parts, parts))
 
 
 _session: Session | None = None

@@ -1,11 +1,13 @@
 """Read what student code's process sent back. Anything out of form counts as no result."""
 
 import json
+import math
 import re
 from dataclasses import fields, replace
 from typing import Any
 
 from grader.recording.recording import RecordedTest, Recording, Value, unpack
+from grader.recording.tracing.trace import MAX_STEPS, NO_LINE, StepKind, Trace
 
 MAX_TEXT = 4_000
 MAX_OUTPUTS_A_CELL = 20
@@ -35,21 +37,15 @@ def read_recording(content: bytes) -> Recording | None:
             test: _recorded_test(recorded)
             for test, recorded in unpack(content)[0]["answer"].items()
         }
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
         return None
 
 
 def _recorded_test(recorded: RecordedTest) -> RecordedTest:
-    texts: dict[str, Any] = {
-        field.name: plain(getattr(recorded, field.name))
-        for field in fields(RecordedTest)
-        if field.type is str
-    }
     return replace(
-        recorded,
-        **texts,
+        _with_plain_fields(recorded),
+        trace=recorded.trace and _trace(recorded.trace),
         stop=recorded.stop or None,
-        constructions=[plain(call) for call in recorded.constructions],
         details={name: plain(text) for name, text in recorded.details.items()},
         values={name: _value(value) for name, value in recorded.values.items()},
         claims={claim: holds is True for claim, holds in recorded.claims.items()},
@@ -62,9 +58,39 @@ def _value(value: Value) -> Value:
     array = value.array
     if array is not None and (array.dtype.kind not in "biuf" or list(array.shape) != shape):
         raise ValueError("the array is not what its description says")
-    calls = [plain(call) for call in value.calls]
-    described = {"subject": plain(value.subject), "axes": [plain(name) for name in value.axes]}
-    return replace(value, kind=plain(value.kind), shape=shape, calls=calls, **described)
+    return replace(_with_plain_fields(value), shape=shape)
+
+
+def _trace(trace: Trace) -> Trace:
+    def require(indices: list[int], low: int, high: int) -> None:
+        if not all(type(index) is int and low <= index < high for index in indices):
+            raise ValueError("an index is out of range")
+
+    require([len(trace.steps), len(trace.calls), len(trace.lines)], 0, MAX_STEPS + 1)
+    for index, step in enumerate(trace.steps):
+        require(step.parents, 0, index)
+        require([step.line], NO_LINE, len(trace.lines))
+        require([step.call], 0, len(trace.calls) + 1)
+        step.kind, step.summary = StepKind(step.kind), [float(x) for x in step.summary]
+        if len(step.summary) not in (0, 4) or not all(map(math.isfinite, step.summary)):
+            raise ValueError("it is no summary")
+    for call in trace.calls:
+        require(call.results, 0, len(trace.steps))
+        require([call.last_line, call.loop_line, *call.lines_run], NO_LINE, len(trace.lines))
+    lines, steps, calls = (
+        list(map(_with_plain_fields, part)) for part in (trace.lines, trace.steps, trace.calls)
+    )
+    return Trace(lines, steps, calls)
+
+
+def _with_plain_fields(record: Any) -> Any:
+    """A dataclass, with `plain` applied to each of its texts and lists of texts."""
+    for field in fields(record):
+        if field.type is str:
+            setattr(record, field.name, plain(getattr(record, field.name)))
+        elif field.type == list[str]:
+            setattr(record, field.name, list(map(plain, getattr(record, field.name))))
+    return record
 
 
 def read_outputs(content: bytes, cells: int) -> list[list[Output]] | None:

@@ -106,7 +106,8 @@ def _mistakes_in(
             note = verdict.get("notes", {}).get(question, diagnosis)  # older records have none
             yield CommonMistake(exercise, question, f"For example, one was told: {note}", section)
     elif verdict["rung"] == VerdictKind.KNOWN:
-        yield CommonMistake(exercise, names.get((exercise, diagnosis), "known"), diagnosis, section)
+        words = verdict.get("mistake", diagnosis)  # older records have none
+        yield CommonMistake(exercise, names.get((exercise, words), "known"), words, section)
     elif verdict["failed"]:  # a diagnosis may quote a student's own code, so go by the test
         name = f"Fails “{verdict['failed'][0].rstrip('.')}”"
         yield CommonMistake(exercise, name, f"For example: {diagnosis}", section)

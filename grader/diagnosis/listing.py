@@ -1,0 +1,78 @@
+"""The student's own code, with the shape that each line gives and the lines to look at."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from grader.diagnosis.pointer import Pointer, Reason
+from grader.diagnosis.sentences import LISTING_SENTENCES
+from grader.diagnosis.suspects import Comparison
+from grader.diagnosis.verdict import LineMark, ListedLine, Listing
+from grader.recording.tracing.trace import StepKind
+
+LINES_BEFORE, LINES_AFTER = 9, 3  # the first suspect
+_ABOUT_VALUES = (Reason.FIRST_WRONG, Reason.OTHER_NUMBER, Reason.WRONG_RESULT)
+
+
+def list_code(pointer: Pointer, failed: Comparison) -> Listing:
+    lines = list(_lines(pointer, failed))
+    marks = {line.mark for line in lines}
+    kinds = [pointer.reason.name.lower().replace("_", " ")]
+    kinds += ["other suspects"] * (LineMark.SUSPECT in marks) + ["good"] * (LineMark.GOOD in marks)
+    sentences = [LISTING_SENTENCES[kind] for kind in kinds]
+    if pointer.reason in _ABOUT_VALUES and not failed.right.is_random:
+        sentences += _how_far(failed, pointer.call)
+    return Listing(failed.trace.calls[pointer.call].text, tuple(lines), " ".join(sentences))
+
+
+def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:
+    trace, first = failed.trace, pointer.lines[0]
+    made: dict[int, list[int]] = defaultdict(list)
+    for index, step in enumerate(trace.steps):
+        if step.call == pointer.call and step.summary and step.kind is not StepKind.LAYER:
+            made[step.line].append(index)
+    # A line's result is what no later step on that line uses.
+    results = {
+        line: [i for i in steps if not any(i in trace.steps[other].parents for other in steps)]
+        for line, steps in made.items()
+    }
+    reached = made[first][-1] if made[first] else len(trace.steps)
+    previous = None
+    for index in _window(pointer, failed):
+        if previous is not None and index != previous + 1:
+            yield ListedLine("…")
+        steps, mark, previous = results.get(index, []), LineMark.NONE, index
+        if index in pointer.lines:
+            mark = LineMark.FIRST if index == first else LineMark.SUSPECT
+        elif steps and steps[0] < reached and all(map(failed.is_vouched_for, steps)):
+            mark = LineMark.GOOD
+        shown = dict.fromkeys(trace.steps[step].shown for step in steps)
+        is_unfinished = pointer.reason is Reason.RAISES and index == first
+        beside = " ".join(list(shown)[:3]) + " …" * (len(shown) > 3)
+        yield ListedLine(trace.lines[index].text, "" if is_unfinished else beside, mark)
+
+
+def _window(pointer: Pointer, failed: Comparison) -> list[int]:
+    lines, first = failed.trace.lines, pointer.lines[0]
+    around = range(max(first - LINES_BEFORE, 0), min(first + LINES_AFTER + 1, len(lines)))
+    near = [index for index in around if lines[index].block == lines[first].block]
+    # Of a class, the method alone.
+    starts = [i for i in near if i <= first and lines[i].text.startswith(("def ", "    def "))]
+    start = starts[-1] if starts and not lines[near[0]].text.startswith("def ") else 0
+    ends = [i for i in near if i > first and lines[i].text.startswith("    def ")]
+    return sorted({*(i for i in near if start <= i < min(ends, default=len(lines))), *pointer.lines})
+
+
+def _how_far(failed: Comparison, call: int) -> list[str]:
+    """The last of the lesson's milestones that the answer reaches, and the one after it."""
+    steps = [step for step in failed.trace.steps if step.call <= call and step.summary]
+    reached: dict[str, bool] = {}
+    for words, at, summary in failed.right.milestones:
+        if at == call and not reached.get(words):
+            reached[words] = any(failed.matcher.near(s, [summary])[0, :3].all() for s in steps)
+    names = list(reached)
+    done = max((place + 1 for place, words in enumerate(names) if reached[words]), default=0)
+    if done == len(names):
+        return []
+    if done == 0:
+        return [LISTING_SENTENCES["misses"].format(missing=names[0])]
+    return [LISTING_SENTENCES["reaches"].format(last=names[done - 1], missing=names[done])]
