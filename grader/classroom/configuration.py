@@ -7,12 +7,10 @@ from traitlets.config import Config
 from grader.authoring.clear_answers import ClearAnswers
 from grader.classroom.plugins.autograde import GradeLessons
 from grader.classroom.plugins.exchange import Collect, ReleaseFeedback
-from grader.classroom.plugins.execute import ExecuteInSandbox
 from grader.classroom.plugins.export import SafeCsvExport
 from grader.classroom.plugins.feedback import FeedbackExporter
 from grader.classroom.plugins.marking_page import MarkingPage
-from grader.classroom.plugins.rebuild import RebuildSubmission
-from grader.classroom.plugins.score_tests import ScoreTests
+from grader.classroom.plugins.preprocessors import ExecuteInSandbox, RebuildSubmission, ScoreTests
 
 
 def configure(c: Config) -> None:

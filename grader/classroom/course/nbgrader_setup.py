@@ -5,8 +5,9 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from jupyter_core.paths import jupyter_config_path
 from nbgrader.api import Base, Gradebook
@@ -23,11 +24,16 @@ from grader.errors import GraderFault, LabError
 CONFIG_FILE = "nbgrader_config.py"
 
 
+@dataclass(frozen=True)
 class Setup:
-    def __init__(self, course: Course, config: Config, folders: CourseDirectory) -> None:
-        self.course = course
-        self.config = config
-        self.folders = folders
+    course: Course
+    config: Config
+    folders: CourseDirectory
+
+    @classmethod
+    def from_nbgrader(cls, step: Any) -> Self:
+        """The course that one of nbgrader's apps, converters or exchange steps is working in."""
+        return cls(Course.open(Path(step.coursedir.root)), step.config, step.coursedir)
 
     @classmethod
     def load(cls, course: Course) -> Self:

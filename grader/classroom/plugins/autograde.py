@@ -7,7 +7,6 @@ from typing import Any
 from nbconvert.exporters import NotebookExporter
 from nbgrader.converters import Autograde, NbGraderException
 
-from grader.classroom.course.folder import Course
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.whole_class import grade_class, is_one_notebook
 from grader.errors import LabError
@@ -30,8 +29,7 @@ class GradeLessons(NotebookExporter):
 
 
 def _grade_lessons(converter: Autograde) -> int:
-    folders = converter.coursedir
-    setup = Setup(Course.open(Path(folders.root)), converter.config, folders)
+    setup, folders = Setup.from_nbgrader(converter), converter.coursedir
     ungraded = 0
     with setup.course.runner() as runner:
         for name, lesson in setup.course.library.lessons.items():

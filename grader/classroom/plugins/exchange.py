@@ -4,7 +4,6 @@ from pathlib import Path
 
 from nbgrader.exchange.default import ExchangeCollect, ExchangeReleaseFeedback
 
-from grader.classroom.course.folder import Course
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import EXCHANGE_FILES
 
@@ -26,7 +25,7 @@ class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
 
     def copy_files(self) -> None:
         folders, excluded = self.coursedir, self.coursedir.student_id_exclude
-        setup = Setup(Course.open(Path(folders.root)), self.config, folders)
+        setup = Setup.from_nbgrader(self)
         stranded = []
         for student in setup.students(folders.assignment_id, folders.student_id or "*"):
             folder = setup.folder("feedback", folders.assignment_id, student)

@@ -6,7 +6,7 @@ from pathlib import Path
 from nbgrader.api import Assignment, Gradebook, Student, SubmittedAssignment
 from nbgrader.plugins import CsvExportPlugin
 
-from grader.classroom.course.folder import Course
+from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.marking import late_penalty
 from grader.classroom.marking.escaping import as_harmless_field
 
@@ -18,7 +18,7 @@ _COLUMNS = (
 
 class SafeCsvExport(CsvExportPlugin):  # type: ignore[misc]
     def export(self, gradebook: Gradebook) -> None:
-        self._course = Course.open(Path(self.parent.coursedir.root))
+        self._setup = Setup.from_nbgrader(self.parent)
         assignments, students = ({*map(str, each)} for each in (self.assignment, self.student))
         chosen = [s for s in gradebook.students if s.id in students or not students]
         self.log.info("Exporting grades to %s", destination := Path(self.to or "grades.csv"))
@@ -35,21 +35,15 @@ class SafeCsvExport(CsvExportPlugin):  # type: ignore[misc]
         self, assignment: Assignment, student: Student, work: SubmittedAssignment | None
     ) -> list[object]:
         scores: tuple[float | None, ...] = (0.0, 0.0, 0.0)  # for nothing handed in
-        if self._has("submitted", assignment, student) and not (
-            work and self._has("autograded", assignment, student)
-        ):
+        submitted = self._setup.folder("submitted", assignment.name, student.id)
+        autograded = self._setup.folder("autograded", assignment.name, student.id)
+        if submitted.is_dir() and not (work and autograded.is_dir()):
             scores = (None, None, None)
         elif work:
-            penalty = late_penalty.penalty(self._course, work, work.score)
+            penalty = late_penalty.penalty(self._setup.course, work, work.score)
             penalty = work.late_submission_penalty if penalty is None else penalty
-            scores = tuple(
-                round(x, 6) for x in (work.score, penalty, max(work.score - penalty, 0.0))
-            )
+            exact = (work.score, penalty, max(work.score - penalty, 0.0))
+            scores = tuple(round(score, 6) for score in exact)
         when = (assignment.duedate, work.timestamp if work else None)
         who = (student.id, student.last_name, student.first_name, student.email)
         return [assignment.name, *when, *who, *scores, assignment.max_score]
-
-    def _has(self, step: str, assignment: Assignment, student: Student) -> bool:
-        folders = self.parent.coursedir
-        step = getattr(folders, f"{step}_directory")
-        return Path(folders.format_path(step, student.id, assignment.name)).is_dir()

@@ -1,12 +1,10 @@
 """Let `nbgrader generate_feedback` write our page for a lesson."""
 
-from pathlib import Path
 from typing import Any
 
 from nbconvert.exporters import HTMLExporter
 from nbformat import NotebookNode
 
-from grader.classroom.course.folder import Course
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.marking.feedback import feedback_page
 from grader.classroom.marking.gradebook import LessonGradebook
@@ -19,12 +17,10 @@ class FeedbackExporter(HTMLExporter):
     def from_notebook_node(  # type: ignore[override]
         self, nb: NotebookNode, resources: Any = None, **kw: Any
     ) -> tuple[str, dict[str, Any]]:
-        names, folders = resources["nbgrader"], self.parent.coursedir  # type: ignore[union-attr]
-        course = Course.open(Path(folders.root))
-        lesson = course.library.lessons.get(names["assignment"])
+        names, setup = resources["nbgrader"], Setup.from_nbgrader(self.parent)
+        lesson = setup.course.library.lessons.get(names["assignment"])
         if lesson is None or lesson.name != names["notebook"]:
             return super().from_notebook_node(nb, resources, **kw)
-        setup = Setup(course, self.config, folders)
         with setup.gradebook() as gradebook:
             marks = LessonGradebook(gradebook, lesson.name, setup).read(names["student"])
         if marks is None:
