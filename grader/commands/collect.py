@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from grader.commands.shared import Encoding, LessonName, assignment_name, open_setup
+from grader.commands.shared import Encoding, LessonName, open_setup
 from grader.errors import LabError
 
 
@@ -29,7 +29,7 @@ def collect(
     from grader.classroom.lms.times import read_times
 
     setup = open_setup()
-    name = assignment_name(setup, lesson)
+    name = setup.assignment_name(lesson)
     with setup.gradebook() as gradebook:
         roster = Roster(setup.course, gradebook)
     if path is None:

@@ -8,14 +8,7 @@ import typer
 
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.folder import Course, init_course
-from grader.commands.shared import (
-    Encoding,
-    LessonName,
-    assignment_name,
-    named_lessons,
-    open_setup,
-    save,
-)
+from grader.commands.shared import Encoding, LessonName, named_lessons, open_setup, save
 from grader.errors import LabError
 from grader.lessons.library import installed
 
@@ -76,7 +69,7 @@ def release(lesson: LessonName, due: When = None) -> None:
         from grader.classroom.release.release import release as steps
 
         setup = open_setup()
-        for line in steps(setup, assignment_name(setup, lesson), runner, deadline):
+        for line in steps(setup, setup.assignment_name(lesson), runner, deadline):
             print(line, flush=True)
 
 
@@ -137,7 +130,7 @@ def extend(
     if (until is None) == (days is None):
         raise LabError("Give either --until or --days.")
     setup = open_setup()
-    course, name, clock = setup.course, assignment_name(setup, lesson), Clock(setup.course.timezone)
+    course, name, clock = setup.course, setup.assignment_name(lesson), Clock(setup.course.timezone)
     with setup.gradebook() as gradebook:
         everyone = Roster(course, gradebook)
         due = next((each.duedate for each in gradebook.assignments if each.name == name), None)

@@ -2,6 +2,7 @@
 
 import glob
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from grader.classroom.course.folder import Course
 from grader.commands.score import RequireIsolation, TimeLimit, with_options
-from grader.commands.shared import LessonName, assignment_name
+from grader.commands.shared import LessonName
 from grader.errors import LabError
 from grader.machine import usable_workers
 from grader.workers.cluster import Cluster
@@ -45,19 +46,17 @@ def grade(
             jobs = jobs or usable_workers()
             runner.pool.warm_up(1 if student else jobs)  # while nbgrader loads
         pattern = glob.escape(student) if student else "*"
-        is_done = grade_and_tell(course, lesson, runner, jobs, pattern, force)
+        is_done = _grade(course, lesson, runner, jobs, pattern, force)
     raise typer.Exit(0 if is_done else 1)
 
 
-def grade_and_tell(
-    course: Course, name: str, runner: Runner, jobs: int, pattern: str = "*", force: bool = False
-) -> bool:
+def _grade(course: Course, name: str, runner: Runner, jobs: int, pattern: str, force: bool) -> bool:
     from grader.classroom.course.nbgrader_setup import Setup
     from grader.classroom.grade.instructor_assignment import grade_with_nbgrader
     from grader.classroom.grade.whole_class import grade_class, is_one_notebook
 
     setup = Setup.load(course)
-    name = assignment_name(setup, name)
+    name = setup.assignment_name(name)
     if not (students := setup.students(name, pattern)):
         place = setup.folder("submitted", name, "STUDENT" if pattern == "*" else pattern)
         raise LabError(f"There is nothing to grade. Each student's work belongs in {place}.")
@@ -69,14 +68,7 @@ def grade_and_tell(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as progress:
         bar = progress.add_task(f"Grading {name}", total=len(students))
-        summary = grade_class(
-            setup,
-            lesson,
-            students,
-            runner,
-            jobs,
-            force=force,
-            on_each=lambda _: progress.advance(bar),
-        )
+        advance = partial(progress.advance, bar)
+        summary = grade_class(setup, lesson, students, runner, jobs, force=force, on_each=advance)
     print(*summary.lines(), sep="\n")
     return not summary.needs_another_run

@@ -9,7 +9,7 @@ from grader.classroom.course.folder import Course
 from grader.errors import LabError
 from grader.files import write_whole
 from grader.lessons.lesson import Lesson
-from grader.lessons.library import Library, resolve_name
+from grader.lessons.library import Library
 
 if TYPE_CHECKING:
     from grader.classroom.course.nbgrader_setup import Setup
@@ -23,17 +23,6 @@ def open_setup() -> "Setup":
     from grader.classroom.course.nbgrader_setup import Setup
 
     return Setup.load(course)
-
-
-def assignment_name(setup: "Setup", name: str) -> str:
-    """A lesson, or an assignment of the instructor's own."""
-    if (
-        name not in ("", ".", "..")
-        and Path(name).name == name
-        and setup.folder("source", name).is_dir()
-    ):
-        return name
-    return resolve_name(name, list(setup.course.library.lessons))
 
 
 def named_lessons(library: Library, options: list[str] | None) -> list[Lesson]:

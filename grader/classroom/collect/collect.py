@@ -13,7 +13,6 @@ from nbgrader.exchange import ExchangeError, ExchangeFactory
 from grader.classroom.collect.attempts import Attempts, Placed
 from grader.classroom.collect.download import require_collectable
 from grader.classroom.course.clock import Clock
-from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
 from grader.classroom.course.side_files import EXCHANGE_FILES, LmsDetails
@@ -111,7 +110,7 @@ def collect_exchange(setup: Setup, name: str) -> Collection:
 @contextmanager
 def _staging(setup: Setup) -> Iterator[Path]:
     """An attempt is put together here, and then moved into place whole."""
-    with one_at_a_time(setup.course), tempfile.TemporaryDirectory(dir=setup.course.records) as name:
+    with setup.lock(), tempfile.TemporaryDirectory(dir=setup.course.records) as name:
         try:
             yield Path(name)
         except OSError as error:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from filelock import FileLock, Timeout
 from jupyter_core.paths import jupyter_config_path
 from nbgrader.api import Base, Gradebook
 from nbgrader.converters import GenerateAssignment, NbGraderException
@@ -20,8 +21,10 @@ from traitlets.config.loader import Config, PyFileConfigLoader
 
 from grader.classroom.course.folder import Course
 from grader.errors import GraderFault, LabError
+from grader.lessons.library import resolve_name
 
 CONFIG_FILE = "nbgrader_config.py"
+_LOCKED = "Grading is already running in this course. Wait for it to end."
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class Setup:
                     raise LabError(f"{path} failed with {error!r}.") from None
         return cls(course, config, CourseDirectory(config=config))
 
+    def assignment_name(self, name: str) -> str:
+        """The lesson, or the assignment of the instructor's own, that a user's `name` means."""
+        is_plain = name not in ("", ".", "..") and Path(name).name == name
+        if is_plain and self.folder("source", name).is_dir():
+            return name
+        return resolve_name(name, list(self.course.library.lessons))
+
     def folder(self, step: str, assignment: str, student: str = ".") -> Path:
         """An assignment's folder in source, release, submitted, autograded or feedback."""
         name = getattr(self.folders, f"{step}_directory")
@@ -59,6 +69,18 @@ class Setup:
         found = glob.glob(glob.escape(before) + pattern + glob.escape(after))  # noqa: PTH207
         names = {path[len(before) : len(path) - len(after)] for path in found}
         return sorted(names - set(self.folders.student_id_exclude.split(",")))
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other commands from changing the course. It is freed however the process ends."""
+        course = self.course
+        course.records.mkdir(mode=course.library.solutions.stat().st_mode & 0o7777, exist_ok=True)
+        try:
+            held = FileLock(course.records / "lock", timeout=0, is_singleton=True).acquire()
+        except Timeout:
+            raise LabError(_LOCKED) from None
+        with held:
+            yield
 
     @contextmanager
     def gradebook(self) -> Iterator[Gradebook]:

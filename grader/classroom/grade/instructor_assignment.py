@@ -4,7 +4,6 @@ import logging
 
 from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
 
-from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 
 
@@ -13,7 +12,7 @@ def grade_with_nbgrader(setup: Setup, name: str, students: str = "*") -> bool:
     log = logging.getLogger("attnlab")
     logging.basicConfig(format="%(message)s")
     all_graded = True
-    with one_at_a_time(setup.course):
+    with setup.lock():
         with setup.gradebook() as gradebook:
             is_known = name in [assignment.name for assignment in gradebook.assignments]
         if not (is_known and setup.folder("release", name).is_dir()):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
-from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.assignment import Assignment
 from grader.classroom.grade.result_store import ResultStore, SummaryRow
@@ -31,11 +30,11 @@ def grade_class(
     *,
     force: bool = False,
     enrol: bool = True,
-    on_each: Callable[[SummaryRow], object] = lambda row: None,
+    on_each: Callable[[], object] = lambda: None,
 ) -> Summary:
     """Grade these students and store the results. Without `force`, only what has changed runs."""
     summary = Summary(lesson.name)
-    with one_at_a_time(setup.course), setup.gradebook() as gradebook, _threads(jobs) as threads:
+    with setup.lock(), setup.gradebook() as gradebook, _threads(jobs) as threads:
         assignment = Assignment.load(setup, gradebook, lesson)
         grader = SubmissionGrader(setup, assignment, runner)
         store = ResultStore(setup, gradebook, lesson)
@@ -58,7 +57,7 @@ def grade_class(
                 raise GraderFault(
                     f"Cannot store a result ({error}). Mend that, and rerun."
                 ) from None
-            on_each(summary.rows[-1])
+            on_each()
         summary.warnings += filter(None, [runner.warning])
         if assignment.lags_behind_source:
             summary.warnings.append(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from grader.classroom.course.roster import Roster, simplified
 from grader.classroom.lms.people import people
@@ -16,22 +15,16 @@ _BLACKBOARD_SUFFIX = rf"\s*\[Total Pts: (?:up to )?({_NUMBER})[^\]]*\]\s*\|\d+$"
 _WORDS_FOR_A_LESSON = "lesson|lab|hw|homework|assignment|week|notebook"
 
 
-@dataclass
-class Filled:
-    content: bytes = b""
-    notes: list[str] = field(default_factory=list)
-
-
 def fill_in(
     sheet: Sheet, lessons: Mapping[str, ClassResults], roster: Roster, header: str | None = None
-) -> Filled:
-    """The sheet with the marks in it. A student with no mark keeps what the sheet has."""
-    filled, changes = Filled(), {}
+) -> tuple[bytes, list[str]]:
+    """The sheet with the marks in it, and notes. A student with no mark keeps what it has."""
+    changes, notes = {}, []
     rows = [(row, roster.same_as(person)) for row, person in people(sheet)]
     columns = _columns(sheet, list(lessons), header)
     for name, results in lessons.items():
         if (column := columns.get(name)) is None:
-            filled.notes.append(f"{name}: the sheet has no column for it.")
+            notes.append(f"{name}: the sheet has no column for it.")
             continue
         stated = _maximum(sheet, column, [row for row, _ in rows])
         scale = (_value(stated) or results.maximum) / results.maximum if results.maximum else 1
@@ -46,11 +39,10 @@ def fill_in(
                 left -= students
         note = f'{name}: {count - len(left)} marks went into "{sheet.header[column]}"'
         note += f", scaled from {results.maximum:g} to its {stated} points" if scale != 1 else ""
-        filled.notes.append(f"{note}.")
+        notes.append(f"{note}.")
         if left:
-            filled.notes.append(f"{name}: the sheet has no row for {', '.join(sorted(left))}.")
-    filled.content = sheet.with_fields(changes)
-    return filled
+            notes.append(f"{name}: the sheet has no row for {', '.join(sorted(left))}.")
+    return sheet.with_fields(changes), notes
 
 
 def _columns(sheet: Sheet, lessons: list[str], header: str | None) -> dict[str, int]:
@@ -61,7 +53,7 @@ def _columns(sheet: Sheet, lessons: list[str], header: str | None) -> dict[str, 
         wanted = simplified(header or "")
         fitting = [i for i, text in headers.items() if wanted in (_title(text), simplified(text))]
         return {lessons[0]: _only(sheet, fitting if header else _moodles_grade(sheet), lessons[0])}
-    fits = {name: [i for i, text in headers.items() if _names(name, text)] for name in lessons}
+    fits = {name: [i for i, text in headers.items() if _is_for(name, text)] for name in lessons}
     assignments = [i for i, text in headers.items() if _title(text) != simplified(text)]
     if not any(fits.values()):
         is_the_only_choice = len(lessons) == len(assignments) == 1
@@ -77,7 +69,7 @@ def _title(header: str) -> str:
     return simplified(re.sub(f"{_CANVAS_SUFFIX}|{_BLACKBOARD_SUFFIX}", "", header.strip()))
 
 
-def _names(lesson: str, header: str) -> bool:
+def _is_for(lesson: str, header: str) -> bool:
     """For 02_multi_head: that name, "Multi-head", "Lab 2" and the like."""
     title, (number, _, topic) = _title(header), simplified(lesson).partition(" ")
     if re.search(r"(score|points|grade)$", title):  # Canvas's own totals

@@ -88,7 +88,7 @@ class LessonGradebook:
         return Marks(
             student,
             " ".join(filter(None, (person.first_name, person.last_name))),
-            {name: _points(grade) for name, grade in grades.items()},
+            {name: final_mark(grade) for name, grade in grades.items()},
             {
                 name: c.manual_comment
                 for name, c in self._comments(entry).items()
@@ -138,7 +138,7 @@ class LessonGradebook:
     ) -> float | None:
         if not late_penalty.days_late(self._course, submission):
             return None
-        score = sum(_points(grade) or 0 for grade in grades)
+        score = sum(final_mark(grade) or 0 for grade in grades)
         if (penalty := late_penalty.penalty(self._course, submission, score)) is not None:
             return penalty
         seconds = submission.total_seconds_late
@@ -153,10 +153,6 @@ def _mark(grade: api.Grade, score: float | None, is_rewritten: bool) -> None:
     grade.auto_score = score
 
 
-def _points(grade: api.Grade) -> float | None:
-    return final_mark(grade.auto_score, grade.manual_score, grade.extra_credit)
-
-
-def final_mark(auto: float | None, manual: float | None, extra: float | None) -> float | None:
-    points = auto if manual is None else manual
-    return None if points is None else points + (extra or 0)
+def final_mark(grade: api.Grade) -> float | None:
+    points = grade.auto_score if grade.manual_score is None else grade.manual_score
+    return None if points is None else points + (grade.extra_credit or 0)

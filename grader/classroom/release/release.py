@@ -11,7 +11,6 @@ from nbgrader.exchange import ExchangeError, ExchangeFactory
 from grader.authoring.leaks import find_leaks
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.classroom.course.clock import Clock
-from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.instructor_cells import InstructorTests
 from grader.errors import LabError
@@ -26,7 +25,7 @@ from grader.workers.runner import Runner
 def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> Iterator[str]:
     """Check and hand out, yielding a line for each step. A failed check hands out nothing."""
     course = setup.course
-    with one_at_a_time(course):
+    with setup.lock():
         with tempfile.TemporaryDirectory(dir=course.records) as trial:
             if lesson := course.library.lessons.get(name):
                 yield from _refresh_visible_tests(setup, lesson, runner)

@@ -12,6 +12,7 @@ from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import LmsDetails
 from grader.classroom.marking import late_penalty
 from grader.classroom.marking.gradebook import final_mark
+from grader.errors import LabError
 from grader.scoring.score import GRADED
 
 
@@ -48,8 +49,19 @@ class ClassResults:
 
 
 def read_results(
-    setup: Setup, gradebook: api.Gradebook, assignment: api.Assignment
-) -> ClassResults:
+    setup: Setup, gradebook: api.Gradebook, lessons: list[str] | None
+) -> dict[str, ClassResults]:
+    """By assignment, in order: of those that `lessons` names, or else of all that were graded."""
+    names = {setup.assignment_name(lesson) for lesson in lessons or []}
+    chosen = [a for a in gradebook.assignments if (a.name in names if names else a.num_submissions)]
+    if len(chosen) < max(len(names), 1):
+        missing = min(names - {each.name for each in chosen}, default="LESSON")
+        raise LabError(f"There are no marks yet. First run: attnlab grade {missing}")
+    chosen.sort(key=lambda assignment: assignment.name)
+    return {each.name: _results(setup, gradebook, each) for each in chosen}
+
+
+def _results(setup: Setup, gradebook: api.Gradebook, assignment: api.Assignment) -> ClassResults:
     name, course = assignment.name, setup.course
     labels = _labels(assignment)
     points = _points(gradebook, labels)
@@ -59,12 +71,11 @@ def read_results(
     by_student = {}
     for student in sorted({*setup.students(name), *stored}):
         record, work = GradingRecords(course.records / name).read(student), stored.get(student)
-        concerns = _concerns(record)
+        concerns = [x for x in (record.status, *record.concerns) if x != GRADED] if record else []
         # nbgrader's own loop leaves empty rows for a submission that it fails on.
         if work is None or not setup.folder("autograded", name, student).is_dir():
-            by_student[student] = StudentResult(
-                record=record, concerns=concerns or ["Not graded yet."]
-            )
+            concerns = concerns or ["Not graded yet."]
+            by_student[student] = StudentResult(record=record, concerns=concerns)
             continue
         if record and not record.stamp:
             concerns.append("The marks are for an earlier attempt.")
@@ -96,11 +107,6 @@ def _points(
         grade.notebook_id == api.SubmittedNotebook.id, grade.cell_id.in_(names)
     )
     points: dict[str, dict[str, float | None]] = defaultdict(dict)
-    for work, cell, auto, manual, extra in gradebook.db.execute(query):
-        points[work][names[cell]] = final_mark(auto, manual, extra)
+    for row in gradebook.db.execute(query):
+        points[row.assignment_id][names[row.cell_id]] = final_mark(row)
     return points
-
-
-def _concerns(record: GradingRecord | None) -> list[str]:
-    notes = [record.status, *record.concerns] if record else []
-    return [note for note in notes if note != GRADED]
