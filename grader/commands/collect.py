@@ -35,7 +35,7 @@ def collect(
     if path is None:
         if times:
             raise LabError("The exchange has times of its own, so --times needs a download.")
-        collection = collect_exchange(setup, name)
+        summary = collect_exchange(setup, name)
     elif not roster.people:
         raise LabError(
             "Files are matched to the roster, and it is empty. Run: attnlab roster SHEET"
@@ -44,7 +44,7 @@ def collect(
         clock = Clock(setup.course.timezone)
         known = read_times(Sheet.read(times, encoding), roster, clock) if times else {}
         with open_download(path, encoding) as files:
-            collection = collect_download(setup, name, files, roster, known)
-    print(*collection.lines(sorted(roster.people.keys() - {*setup.students(name)})), sep="\n")
-    if collection.unplaced and not collection.placed:
+            summary = collect_download(setup, name, files, roster, known)
+    print(*summary.lines(sorted(roster.people.keys() - {*setup.students(name)})), sep="\n")
+    if summary.unplaced and not summary.placed:
         raise typer.Exit(1)

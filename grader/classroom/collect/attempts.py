@@ -1,8 +1,6 @@
 """Put one attempt into submitted/, and keep the one that it replaces."""
 
 import shutil
-from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from filecmp import cmp
@@ -21,50 +19,39 @@ class Placed(StrEnum):
     OLDER = "older than the attempt in use"
 
 
-class Attempts:
-    """One student's attempts at one assignment. Earlier ones lie in attempts/STUDENT/NAME/N."""
+def place_attempt(
+    setup: Setup, assignment: str, student: str, incoming: Path, time: datetime | None = None
+) -> Placed:
+    """Move the folder `incoming`, which is on the course's disk, into place as an attempt."""
+    current = setup.folder("submitted", assignment, student)
+    earlier = setup.course.root / "attempts" / student / assignment  # they are numbered from 1
+    records, is_first = GradingRecords(setup.course.records / assignment), not current.is_dir()
+    if time:
+        (incoming / TIMESTAMP).write_text(f"{time:%Y-%m-%d %H:%M:%S.%f} UTC", encoding="ascii")
+    time, time_in_use = time_handed_in(incoming), time_handed_in(current)
+    if not is_first and _same_work(incoming, current):
+        # The same work counts from the earliest time that is known for it.
+        if time and (time_in_use is None or time < time_in_use):
+            write_whole(current / TIMESTAMP, (incoming / TIMESTAMP).read_bytes())
+            records.remove_stamp(student)
+        return Placed.UNCHANGED
+    is_known = not is_first and any(_same_work(incoming, each) for each in earlier.glob("[0-9]*"))
+    if (time < time_in_use) if time and time_in_use else is_known:
+        if not is_known:
+            _keep(incoming, earlier)
+        return Placed.OLDER
+    records.remove_stamp(student)
+    if not is_first:
+        _keep(current, earlier)
+    current.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(incoming, current)
+    return Placed.NEW if is_first else Placed.REPLACED
 
-    def __init__(self, setup: Setup, assignment: str, student: str) -> None:
-        self._student = student
-        self._current = setup.folder("submitted", assignment, student)
-        self._kept = setup.course.root / "attempts" / student / assignment
-        self._records = GradingRecords(setup.course.records / assignment)
 
-    def place(self, incoming: Path, time: datetime | None = None) -> Placed:
-        """File the folder `incoming` as an attempt, by moving it within the course's disk."""
-        if time:
-            (incoming / TIMESTAMP).write_text(f"{time:%Y-%m-%d %H:%M:%S.%f} UTC", encoding="ascii")
-        time, time_in_use = time_handed_in(incoming), time_handed_in(self._current)
-        if self._current.is_dir() and _same_work(incoming, self._current):
-            # The same work counts from the earliest time that is known for it.
-            if time and (time_in_use is None or time < time_in_use):
-                write_whole(self._current / TIMESTAMP, (incoming / TIMESTAMP).read_bytes())
-                self._outdate_marks()
-            return Placed.UNCHANGED
-        is_known = any(_same_work(incoming, kept) for kept in self._earlier())
-        if (time < time_in_use) if time and time_in_use else is_known:
-            if not is_known:
-                self._keep(incoming)
-            return Placed.OLDER
-        is_first = not self._current.is_dir()
-        self._outdate_marks()
-        if not is_first:
-            self._keep(self._current)
-        self._current.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(incoming, self._current)
-        return Placed.NEW if is_first else Placed.REPLACED
-
-    def _earlier(self) -> Iterable[Path]:
-        return self._kept.glob("[0-9]*") if self._current.is_dir() else ()
-
-    def _keep(self, folder: Path) -> None:
-        self._kept.mkdir(parents=True, exist_ok=True)
-        numbers = [int(path.name) for path in self._kept.iterdir() if path.name.isdecimal()]
-        shutil.move(folder, self._kept / str(max(numbers, default=0) + 1))
-
-    def _outdate_marks(self) -> None:
-        if record := self._records.read(self._student):
-            self._records.write(replace(record, stamp=""))
+def _keep(attempt: Path, earlier: Path) -> None:
+    earlier.mkdir(parents=True, exist_ok=True)
+    numbers = [int(path.name) for path in earlier.iterdir() if path.name.isdecimal()]
+    shutil.move(attempt, earlier / str(max(numbers, default=0) + 1))
 
 
 def _same_work(one: Path, other: Path) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nbgrader.exchange import ExchangeError, ExchangeFactory
 
-from grader.classroom.collect.attempts import Attempts, Placed
+from grader.classroom.collect.attempts import Placed, place_attempt
 from grader.classroom.collect.download import require_collectable
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
@@ -23,7 +23,7 @@ from grader.workers.job_output import plain
 
 
 @dataclass
-class Collection:
+class Summary:
     placed: dict[str, Placed] = field(default_factory=dict)  # each student's last attempt
     unplaced: list[str] = field(default_factory=list)
     late_by_unknown: list[str] = field(default_factory=list)
@@ -50,30 +50,30 @@ class Collection:
 
 def collect_download(
     setup: Setup, name: str, files: list[ListedFile], roster: Roster, times: Mapping[str, datetime]
-) -> Collection:
-    collection, clock = Collection(), Clock(setup.course.timezone)
+) -> Summary:
+    summary, clock = Summary(), Clock(setup.course.timezone)
     attempts: dict[tuple[str, datetime | None], list[tuple[ListedFile, Origin]]] = defaultdict(list)
-    for file, origin in _with_origins(files, roster, name, collection):
+    for file, origin in _with_origins(files, roster, name, summary):
         time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
         attempts[origin.student, time].append((file, origin))
     with _staging(setup) as staging:
         in_order = sorted(attempts, key=lambda key: (key[0], key[1] or datetime.min))
         for number, (student, time) in enumerate(in_order):
             folder, (file, origin) = staging / str(number), attempts[student, time][0]
-            if not _stage(attempts[student, time], folder, collection):
-                collection.unplaced += [] if origin.inside else [f"{file}: it came with no file."]
+            if not _stage(attempts[student, time], folder, summary):
+                summary.unplaced += [] if origin.inside else [f"{file}: it came with no file."]
                 continue
             if origin.feedback_name:
                 LmsDetails(origin.feedback_name, origin.is_late).write(folder)
             if not time and not (folder / EXCHANGE_FILES[0]).exists():
-                collection.untimed += 1
-                collection.late_by_unknown += [student] if origin.is_late else []
-            collection.placed[student] = Attempts(setup, name, student).place(folder, time)
-    return collection
+                summary.untimed += 1
+                summary.late_by_unknown += [student] if origin.is_late else []
+            summary.placed[student] = place_attempt(setup, name, student, folder, time)
+    return summary
 
 
 def _with_origins(
-    files: list[ListedFile], roster: Roster, name: str, collection: Collection
+    files: list[ListedFile], roster: Roster, name: str, summary: Summary
 ) -> Iterator[tuple[ListedFile, Origin]]:
     found = []
     for file in files:
@@ -81,18 +81,18 @@ def _with_origins(
             require_collectable(file)
             found.append((file, origin_of(file.parts, roster, name)))
         except LabError as error:
-            collection.unplaced.append(f"{file}: {error}.")
+            summary.unplaced.append(f"{file}: {error}.")
     # Or "Lab_li_wang", from someone who is not on the roster, would be wang's work for "Lab_li".
     assignments = {origin.assignment for _, origin in found}
     for file, origin in found:
         if any(origin.assignment.startswith(f"{other}_") for other in assignments):
-            collection.unplaced.append(f"{file}: its username is not on the roster.")
+            summary.unplaced.append(f"{file}: its username is not on the roster.")
         else:
             yield file, origin
 
 
-def collect_exchange(setup: Setup, name: str) -> Collection:
-    collection = Collection()
+def collect_exchange(setup: Setup, name: str) -> Summary:
+    summary = Summary()
     with _staging(setup) as staging:
         elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name))
         elsewhere.folders.submitted_directory = str(staging.relative_to(setup.course.root))
@@ -103,8 +103,8 @@ def collect_exchange(setup: Setup, name: str) -> Collection:
             raise LabError(f"The exchange has nothing to collect. {error}") from None
         for student in elsewhere.students(name):
             folder = elsewhere.folder("submitted", name, student)
-            collection.placed[student] = Attempts(setup, name, student).place(folder)
-    return collection
+            summary.placed[student] = place_attempt(setup, name, student, folder)
+    return summary
 
 
 @contextmanager
@@ -117,7 +117,7 @@ def _staging(setup: Setup) -> Iterator[Path]:
             raise LabError(f"Collecting stopped ({error}). Mend that, and collect again.") from None
 
 
-def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, collection: Collection) -> bool:
+def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: Summary) -> bool:
     """Whether any file could be written."""
     count = 0
     for file, origin in (each for each in files if each[1].inside):
@@ -134,7 +134,5 @@ def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, collection: Col
             count += 1
         except (LabError, OSError, ValueError) as error:
             unreadable = error.__cause__ and f"it can't be read ({error.__cause__})"
-            collection.unplaced.append(
-                f"{file}: {unreadable or getattr(error, 'strerror', error)}."
-            )
+            summary.unplaced.append(f"{file}: {unreadable or getattr(error, 'strerror', error)}.")
     return count > 0

@@ -99,10 +99,10 @@ class InstructorTests:
                 yield f"The test cell {grade_id(cell)} gives points to the blank notebook."
 
     def run(self, notebook: NotebookNode) -> CellPlan:
-        has_tests = any(is_test(cell) and self._is_own(cell) for cell in notebook.cells)
-        plan = self._plan(notebook.cells) if has_tests else CellPlan()
-        if has_tests:
-            plan.run(self._runner, self._files, self._runner.time_limit)
+        if not any(is_test(cell) and self._is_own(cell) for cell in notebook.cells):
+            return CellPlan()
+        plan = self._plan(notebook.cells)
+        plan.run(self._runner, self._files, self._runner.time_limit)
         return plan
 
     def _is_own(self, cell: NotebookNode) -> bool:

@@ -1,6 +1,6 @@
 """Grade a whole class on one lesson: many threads grade, and this one stores."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
@@ -79,11 +79,10 @@ def _threads(count: int) -> Iterator[Executor]:
 def _as_finished(
     threads: Executor,
     grade: Callable[[str], GradedSubmission],
-    students: Iterable[str],
+    waiting: Iterator[str],
     at_once: int,
 ) -> Iterator[GradedSubmission]:
     """Holds only a few notebooks at a time, however large the class."""
-    waiting = iter(students)
     running = {threads.submit(grade, student) for student in islice(waiting, at_once)}
     while running:
         done, running = wait(running, return_when=FIRST_COMPLETED)

@@ -16,8 +16,7 @@ def enrol(sheet: Sheet, roster: Roster) -> tuple[list[str], list[str]]:
         if len(known := roster.same_as(person)) > 1:
             raise LabError(f"{where} could be any of {', '.join(sorted(known))}.")
         person = _merged(roster.people[min(known)], person) if known else person
-        if problem := _fault(person):
-            raise LabError(f"{where}: {problem}")
+        _require_storable(person, where)
         line, twin = lines.setdefault(person.id.casefold(), (row.line, person))
         if twin != person:
             raise LabError(f"{where} gives the id {person.id} again, after line {line}.")
@@ -29,24 +28,16 @@ def enrol(sheet: Sheet, roster: Roster) -> tuple[list[str], list[str]]:
     return new, [person.id for person in listed if person.id not in new]
 
 
-def _is_usable_id(text: str) -> bool:
-    """It becomes a folder's name."""
-    has_a_path = "/" in text or "\\" in text or text.startswith(".")
-    return (
-        0 < len(text.encode(errors="replace")) <= MAX_ID_LENGTH
-        and text.isprintable()
-        and not has_a_path
-    )
-
-
-def _fault(person: Person) -> str:
-    if not _is_usable_id(person.id):
-        return f"{person.id[:60]!r} can't be an id, since it can't be a folder's name."
+def _require_storable(person: Person, where: str) -> None:
+    name = person.id
+    fits = 0 < len(name.encode(errors="replace")) <= MAX_ID_LENGTH
+    if not (fits and name.isprintable()) or "/" in name or "\\" in name or name.startswith("."):
+        raise LabError(f"{where}: {name[:60]!r} can't be an id, since it can't be a folder's name.")
     texts = (person.first_name, person.last_name, person.email, person.canvas_id)
-    is_sound = all(len(text) <= MAX_ID_LENGTH and "\0" not in text for text in texts)
-    return (
-        "" if is_sound else f"a name or an email is not text of at most {MAX_ID_LENGTH} characters."
-    )
+    if any(len(text) > MAX_ID_LENGTH or "\0" in text for text in texts):
+        raise LabError(
+            f"{where}: a name or an email is not text of at most {MAX_ID_LENGTH} characters."
+        )
 
 
 def _merged(old: Person, new: Person) -> Person:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from nbformat import NotebookNode
 from nbgrader import api
@@ -64,7 +65,7 @@ class LessonGradebook:
         `rewritten` names the answers that have changed, and `attempted` those found in any cell.
         """
         submission, entry = self._rows(student) or self._new_rows(student)
-        grades, comments = self._grades(entry), self._comments(entry)
+        grades, comments = self._by_cell(api.Grade, entry), self._by_cell(api.Comment, entry)
         scores = [grade.auto_score for grade in grades.values() if grade.auto_score is not None]
         for cell in notebook.cells:
             name = grade_id(cell) or ""
@@ -84,16 +85,12 @@ class LessonGradebook:
         if (rows := self._rows(student)) is None:
             return None
         person, entry = self._session.get(api.Student, student), rows[1]
-        grades = self._grades(entry)
+        grades, comments = self._by_cell(api.Grade, entry), self._by_cell(api.Comment, entry)
         return Marks(
             student,
             " ".join(filter(None, (person.first_name, person.last_name))),
             {name: final_mark(grade) for name, grade in grades.items()},
-            {
-                name: c.manual_comment
-                for name, c in self._comments(entry).items()
-                if c.manual_comment
-            },
+            {name: each.manual_comment for name, each in comments.items() if each.manual_comment},
             self._penalty(rows[0], grades.values()) or 0.0,
         )
 
@@ -120,18 +117,12 @@ class LessonGradebook:
         self._session.flush()
         return submission, entry
 
-    def _grades(self, entry: api.SubmittedNotebook) -> dict[str, api.Grade]:
+    def _by_cell(self, table: Any, entry: api.SubmittedNotebook) -> dict[str, Any]:
+        """The entry's grades or comments, each by its cell's grade_id."""
+        cells = self._graded if table is api.Grade else self._answers
         # Naming the cells lets the database use its index, however large the class.
-        query = select(api.Grade).where(
-            api.Grade.cell_id.in_(self._graded), api.Grade.notebook_id == entry.id
-        )
-        return {self._graded[grade.cell_id]: grade for grade in self._session.scalars(query)}
-
-    def _comments(self, entry: api.SubmittedNotebook) -> dict[str, api.Comment]:
-        query = select(api.Comment).where(
-            api.Comment.cell_id.in_(self._answers), api.Comment.notebook_id == entry.id
-        )
-        return {self._answers[each.cell_id]: each for each in self._session.scalars(query)}
+        query = select(table).where(table.cell_id.in_(cells), table.notebook_id == entry.id)
+        return {cells[row.cell_id]: row for row in self._session.scalars(query)}
 
     def _penalty(
         self, submission: api.SubmittedAssignment, grades: Collection[api.Grade]

@@ -82,21 +82,14 @@ def _check(setup: Setup, lesson: Lesson, released: Path, runner: Runner) -> Iter
     scorer = Scorer(library, runner.run, course.secret, course.records / "keys")
     checkpoint = checkpoint_beside(library.solutions / lesson.name / CHECKPOINT_FILE)
     worked = scorer.grade(source, Submission(read_notebook(source), lesson, checkpoint))
-    blank = scorer.grade(
-        released, Submission(read_notebook(released / lesson.notebook_name), lesson)
-    )
+    handed_out = released / lesson.notebook_name
+    blank = scorer.grade(released, Submission(read_notebook(handed_out), lesson))
+    failing = {name: v.diagnosis for name, v in worked.verdicts.items() if not v.passed}
+    earning = {name: v.points for name, v in blank.verdicts.items() if v.points}
     problems = [
-        *(
-            f"In source/, `{n}` fails: {v.diagnosis}"
-            for n, v in worked.verdicts.items()
-            if not v.passed
-        ),
-        *(
-            f"The blank `{name}` earns {v.points:g}."
-            for name, v in blank.verdicts.items()
-            if v.points
-        ),
-        *InstructorTests(library, lesson, runner).faults(released / lesson.notebook_name),
+        *(f"In source/, `{name}` fails: {diagnosis}" for name, diagnosis in failing.items()),
+        *(f"The blank `{name}` earns {points:g}." for name, points in earning.items()),
+        *InstructorTests(library, lesson, runner).faults(handed_out),
         *find_leaks(library, lesson, source, released, course.secret),
     ]
     if problems:
