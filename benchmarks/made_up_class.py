@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 from nbformat.v4 import new_code_cell
 
-from grader.classroom.demo.notebooks import MadeUpNotebooks
+from grader.classroom.demo import MadeUpNotebooks
 from grader.lessons.lesson import Lesson
 from grader.lessons.library import Library
 

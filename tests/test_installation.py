@@ -15,8 +15,9 @@ from packaging.utils import canonicalize_name
 from typer.testing import CliRunner
 
 from courses import Classroom
-from grader import content, doctor
+from grader import content
 from grader.cli import app
+from grader.commands import doctor
 
 
 def imported(paths):

@@ -28,8 +28,7 @@ def demo(
             raise LabError("The demonstration stopped there.")
 
     run("init", str(folder.absolute() if str(folder).startswith("-") else folder))
-    from grader.classroom.demo.download import LESSON, ROSTER, write_download
-    from grader.classroom.demo.notebooks import MadeUpNotebooks
+    from grader.classroom.demo import LESSON, ROSTER, MadeUpNotebooks, write_download
 
     with chdir(folder):
         shutil.copyfile(ROSTER, "blackboard.csv")

@@ -45,7 +45,7 @@ class Pool:
         self._all: set[_Worker] = set()
         self._idle: list[_Worker] = []
         self._choosing = threading.Lock()
-        self.start: StartMethod | None = None  # known once a job has run
+        self.start_method: StartMethod | None = None  # known once a job has run
 
     def warm_up(self, count: int) -> None:
         """Start loading torch now, while the caller does something else."""
@@ -62,7 +62,7 @@ class Pool:
                     raise GraderFault("Grading was stopped.") from None
                 self._retire(worker)
                 continue
-            self.start = worker.start
+            self.start_method = worker.start_method
             if result.gaps:
                 worker.end_strays()
             if worker.folder.clear():
@@ -100,7 +100,7 @@ class Pool:
 class _Worker:
     def __init__(self, command: list[str]) -> None:
         self.folder = WorkerFolder(Path(tempfile.mkdtemp(prefix="attnlab-")).resolve())
-        self.start: StartMethod | None = None
+        self.start_method: StartMethod | None = None
         self.thread: int | None = None  # the last that used it
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         environment |= dict.fromkeys(("TMPDIR", "TEMP"), str(self.folder.path))
@@ -120,7 +120,8 @@ class _Worker:
     def execute(self, packed: PackedJob) -> JobResult:
         """Raises OSError or ValueError if the worker has died."""
         assert self._process.stdin and self._process.stdout
-        self.start = self.start or StartMethod(self._process.stdout.readline().strip())
+        if self.start_method is None:
+            self.start_method = StartMethod(self._process.stdout.readline().strip())
         self.folder.put(packed)
         request = {
             "suites": hashlib.sha256(b"\0".join(packed.suites.values())).hexdigest(),

@@ -78,7 +78,7 @@ def is_gone(pid):
 
 def test_a_job_is_a_fork_where_that_is_safe(runner):
     runner.probe()
-    assert runner.pool.start is StartMethod.FORK
+    assert runner.pool.start_method is StartMethod.FORK
 
 
 def test_the_marks_and_the_words_are_a_forks(library, runner, spawning, tmp_path):
@@ -87,7 +87,7 @@ def test_the_marks_and_the_words_are_a_forks(library, runner, spawning, tmp_path
     draft.replace("softmax", "return exp /", "torch.set_default_dtype(torch.half); return exp /")
     path = draft.replace("attention", "@ v", "@ k").save(tmp_path)
     forked, spawned = (Scorer(library, r.run, "s").score(path) for r in (runner, spawning))
-    assert spawning.pool.start is StartMethod.SPAWN
+    assert spawning.pool.start_method is StartMethod.SPAWN
     assert spawned.as_dict() == forked.as_dict()
     assert spawned.verdicts["SelfAttention"].passed
     assert "you average the keys" in spawned.verdicts["attention"].diagnosis

@@ -1,15 +1,21 @@
-"""What a made-up class of 30 hands in for lesson 1, as Blackboard would deliver it."""
+"""A made-up class, for `attnlab demo` and the benchmarks."""
 
+import copy
 import csv
 import zipfile
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import nbformat
+from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
 from grader import content
-from grader.classroom.demo.notebooks import MadeUpNotebooks
+from grader.authoring.cells import grade_id
+from grader.checking.catalogue import load_catalogue
+from grader.lessons.lesson import Lesson
+from grader.lessons.library import Library
 
 LESSON = "01_attention"
 ROSTER = content.DATA / "sample_roster.csv"
@@ -27,7 +33,32 @@ _HABITS = [
 ]
 
 
+class MadeUpNotebooks:
+    def __init__(self, library: Library, lesson: Lesson, released: Path) -> None:
+        self.catalogue = load_catalogue(library, lesson)
+        self._library = library
+        self._lesson = lesson
+        self._blank = nbformat.read(released, 4)
+        worked = nbformat.read(library.worked_notebook(lesson), 4).cells
+        self._right = {
+            str(grade_id(c)): c.source for c in worked if grade_id(c) in lesson.exercises
+        }
+
+    def answers(self, *variants: str) -> dict[str, str]:
+        """Each exercise's source: the reference's, but for these entries of the catalogue."""
+        entries = {v.id: v for v in [*self.catalogue.mistakes, *self.catalogue.right_answers]}
+        chosen = [entries[name] for name in variants]
+        return self._right | {v.exercise: v.source(self._library, self._lesson) for v in chosen}
+
+    def notebook(self, answers: Mapping[str, str]) -> NotebookNode:
+        notebook: NotebookNode = copy.deepcopy(self._blank)
+        for cell in notebook.cells:
+            cell.source = answers.get(grade_id(cell) or "", cell.source)
+        return notebook
+
+
 def write_download(path: Path, writer: MadeUpNotebooks, due: datetime) -> None:
+    """What the class of 30 hands in for lesson 1, as Blackboard would deliver it."""
     with ROSTER.open(encoding="utf-8-sig", newline="") as sheet:
         usernames = [row["Username"] for row in csv.DictReader(sheet)]
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -1,1 +1,0 @@
-"""A made-up class, for `attnlab demo` and the benchmarks."""
