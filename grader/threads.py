@@ -7,8 +7,6 @@ others, and a small model then trains many times slower than it would on one thr
 import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Self
 
 import psutil
 
@@ -19,24 +17,17 @@ MIN_INTERVAL_S = 0.2  # the system counts a core's time in hundredths of a secon
 _BACKGROUND_CORES = 0.4  # the browser and Jupyter itself don't cost a thread
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """Seconds so far."""
-
-    clock: float
-    others: float  # of other processes' work, on the cores that we may use
-
-    @classmethod
-    def now(cls) -> Self:
-        allowed = set(allowed_cores())
-        cores = [t for core, t in enumerate(psutil.cpu_times(percpu=True)) if core in allowed]
-        busy = sum(t.user + t.system + getattr(t, "nice", 0) for t in cores)
-        return cls(time.monotonic(), busy - time.process_time())
+def _busy_elsewhere() -> float:
+    """Other processes' seconds of work so far, on the cores that we may use."""
+    allowed = set(allowed_cores())
+    cores = [t for core, t in enumerate(psutil.cpu_times(percpu=True)) if core in allowed]
+    return sum(t.user + t.system + getattr(t, "nice", 0) for t in cores) - time.process_time()
 
 
 class _Threads:
     def __init__(self) -> None:
-        self._last: _Reading | None = None
+        self._read_at: float | None = None
+        self._busy = 0.0
         self._chosen = self._most = 0
 
     def fit(self) -> None:
@@ -44,7 +35,7 @@ class _Threads:
 
         if (threads := torch.get_num_threads()) != self._chosen:  # torch's choice, or the user's
             self._chosen, self._most = threads, min(threads, usable_cores(), MAX_THREADS)
-        if self._last is None or time.monotonic() - self._last.clock >= MIN_INTERVAL_S:
+        if self._read_at is None or time.monotonic() - self._read_at >= MIN_INTERVAL_S:
             self._chosen = self._most
             with suppress(OSError, psutil.Error):  # a system may hide its load
                 self._chosen = min(self._most, self._free_cores()) if self._most > 1 else 1
@@ -52,12 +43,12 @@ class _Threads:
             torch.set_num_threads(self._chosen)
 
     def _free_cores(self) -> int:
-        if self._last is None:
-            self._last = _Reading.now()
+        if self._read_at is None:
+            self._busy, self._read_at = _busy_elsewhere(), time.monotonic()
             time.sleep(MIN_INTERVAL_S)
-        last, now = self._last, _Reading.now()
-        self._last = now
-        others = (now.others - last.others) / (now.clock - last.clock)
+        busy, now = _busy_elsewhere(), time.monotonic()
+        others = (busy - self._busy) / (now - self._read_at)
+        self._busy, self._read_at = busy, now
         return max(math.floor(len(allowed_cores()) - others + _BACKGROUND_CORES), 1)
 
 

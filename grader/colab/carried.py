@@ -31,7 +31,9 @@ def what_a_lesson_needs(
         place = f"{content.PLACE}/notebooks/{each.name}"
         folder = folders.get(each.name, each.folder)
         names = [MANIFEST, VISIBLE_TESTS, RECORDINGS] if each.name <= lesson.name else [MANIFEST]
-        files |= {f"{place}/{name}": _either(folder, each.folder, name) for name in names}
+        for name in names:
+            source = folder if (folder / name).is_file() else each.folder
+            files[f"{place}/{name}"] = (source / name).read_bytes()
     for each in revealed:
         cells = read_notebook(library.worked_notebook(each)).cells
         files[f"{content.PLACE}/solutions/{each.name}/{each.notebook_name}"] = _code_only(cells)
@@ -69,7 +71,3 @@ def _code_only(cells: Iterable[Cell]) -> bytes:
         if cell.grade_id != QUIZ
     ]
     return json.dumps({"cells": kept}).encode()
-
-
-def _either(folder: Path, fallback: Path, name: str) -> bytes:
-    return (folder / name if (folder / name).is_file() else fallback / name).read_bytes()

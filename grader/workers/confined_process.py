@@ -87,10 +87,9 @@ class ConfinedProcess:
             from grader.workers.shell import Shell
 
             work = partial(Shell.instance().run_script, packed.task)
-        elif packed.task is None:
-            work = _do_nothing
         else:
-            work = partial(_run_job, _with_its_file(packed.task, scratch), collected.tests)
+            job = _with_its_file(packed.task, scratch) if packed.task else None
+            work = partial(_run_job, job, collected.tests)
         if self._gaps is None:
             with self._folder.gaps_file.open("w") as report:
                 self._gaps = confine(scratch, self._grants)
@@ -128,11 +127,8 @@ def _with_its_file(job: Job, scratch: Path) -> Job:
     return replace(job, program=Program(job.program.name, checkpoint_answer(path).source))
 
 
-def _do_nothing(begin_step: Callable[[], object]) -> bytes:
+def _run_job(
+    job: Job | None, tests: list[CollectedTest], begin_step: Callable[[], object]
+) -> bytes:
     begin_step()
-    return b""
-
-
-def _run_job(job: Job, tests: list[CollectedTest], begin_step: Callable[[], object]) -> bytes:
-    begin_step()
-    return pack({"answer": run_collected(job, tests)})
+    return pack({"answer": run_collected(job, tests)}) if job else b""

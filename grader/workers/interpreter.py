@@ -7,9 +7,8 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import einops
 import torch
@@ -32,30 +31,25 @@ def serve_one_owner(folder: WorkerFolder) -> NoReturn:
     replies.write(b"%d\n" % os.getpid())
     settle_torch()
     put_off_loading_the_compiler()
+    later_jobs = [(str(path), READ) for path in (folder.job_file, folder.suites_file)]
+    process, collected = None, {}
     try:
-        for _ in _run_jobs(folder, map(json.loads, requests)):
+        for request in map(json.loads, requests):
+            if process is None:
+                grants = readable([folder.path.parent, *request["private"]])
+                process = ConfinedProcess(folder, [*grants, *later_jobs])
+            if request["suites"] not in collected:
+                collected[request["suites"]] = CollectedSuites.prepare(folder)
+            before = _shared_state()
+            process.run(collected[request["suites"]])
+            if _shared_state() != before:
+                break
             os.chdir(folder.path)  # whatever stays in the scratch folder is taken for a stray
             replies.write(b"done\n")
     except Exception:
         traceback.print_exc()
     finally:
         os._exit(0)  # without waiting for an answer's threads
-
-
-def _run_jobs(folder: WorkerFolder, requests: Iterable[dict[str, Any]]) -> Iterator[None]:
-    later_jobs = [(str(path), READ) for path in (folder.job_file, folder.suites_file)]
-    process, collected = None, {}
-    for request in requests:
-        if process is None:
-            grants = readable([folder.path.parent, *request["private"]])
-            process = ConfinedProcess(folder, [*grants, *later_jobs])
-        if request["suites"] not in collected:
-            collected[request["suites"]] = CollectedSuites.prepare(folder)
-        before = _shared_state()
-        process.run(collected[request["suites"]])
-        if _shared_state() != before:
-            return
-        yield
 
 
 def _shared_state() -> list[object]:

@@ -40,8 +40,7 @@ _ENVIRONMENT = {
 
 
 class Pool:
-    def __init__(self, command: list[str] = WORKER) -> None:
-        self._command = command
+    def __init__(self) -> None:
         self._all: set[_Worker] = set()
         self._idle: list[_Worker] = []
         self._choosing = threading.Lock()
@@ -89,7 +88,7 @@ class Pool:
         return worker
 
     def _new_worker(self) -> "_Worker":
-        self._all.add(worker := _Worker(self._command))
+        self._all.add(worker := _Worker())
         return worker
 
     def _retire(self, worker: "_Worker") -> None:
@@ -98,7 +97,7 @@ class Pool:
 
 
 class _Worker:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self) -> None:
         self.folder = WorkerFolder(Path(tempfile.mkdtemp(prefix="attnlab-")).resolve())
         self.start_method: StartMethod | None = None
         self.thread: int | None = None  # the last that used it
@@ -107,7 +106,7 @@ class _Worker:
         environment |= {"PYTHONUSERBASE": site.getuserbase()}
         self._process = subprocess.Popen(
             # -P keeps a submitted torch.py in the working folder off the import path.
-            [sys.executable, "-P", *command, str(self.folder.path)],
+            [sys.executable, "-P", *WORKER, str(self.folder.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",

@@ -10,7 +10,7 @@ from grader.recording.job import Job
 from grader.recording.recording import Recording
 from grader.workers.job_output import Output, read_outputs, read_recording
 from grader.workers.packed_job import Ending, JobResult, PackedJob, RunPackedJob, Script
-from grader.workers.pool import WORKER, Pool
+from grader.workers.pool import Pool
 from grader.workers.sandbox import limits
 
 TIME_LIMIT_S = 30.0
@@ -31,7 +31,9 @@ _CAUSES = {
 class Aborted(LabError):
     """The answer's process left no result."""
 
-    step = 1
+    def __init__(self, result: JobResult, time_limit: float) -> None:
+        super().__init__(_CAUSES[result.end].format(time_limit))
+        self.step = result.step
 
 
 class Runner:
@@ -48,7 +50,7 @@ class Runner:
         """`private` folders stay unreadable even inside Python's own."""
         self.time_limit = time_limit
         self.gaps: set[str] = set()  # what the code that has run so far was free to do
-        self.pool = Pool(WORKER)
+        self.pool = Pool()
         self._execute = elsewhere or self.pool.execute
         self._private = tuple(str(path.resolve()) for path in private)
         self._require_isolation = require_isolation
@@ -63,7 +65,7 @@ class Runner:
         suites = {path.name: path.read_bytes() for path in job.suites}
         result = self._result_of(PackedJob(replace(job, suites=()), self.time_limit, suites))
         if (recording := read_recording(result.output)) is None:
-            raise self._aborted(result, self.time_limit)
+            raise Aborted(result, self.time_limit)
         return recording
 
     def run_script(
@@ -72,7 +74,7 @@ class Runner:
         """Each cell's outputs. If one ends the process, `Aborted.step` counts up to it from 1."""
         result = self._result_of(PackedJob(script, time_limit, files=files))
         if (outputs := read_outputs(result.output, len(script.cells))) is None:
-            raise self._aborted(result, time_limit)
+            raise Aborted(result, time_limit)
         return outputs
 
     def probe(self) -> None:
@@ -105,8 +107,3 @@ class Runner:
                 reason or f"The process that runs answers ended before it began ({result.end})."
             )
         return result
-
-    def _aborted(self, result: JobResult, time_limit: float) -> Aborted:
-        error = Aborted(_CAUSES[result.end].format(time_limit))
-        error.step = result.step
-        return error

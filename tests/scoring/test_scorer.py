@@ -91,7 +91,7 @@ def test_an_endless_loop_is_stopped(library):
 def test_the_worker_needs_no_fork(library, monkeypatch):
     """tests/platforms has the rest."""
     script = "import os, torch; del os.fork; from grader.workers.worker import serve; serve()"
-    monkeypatch.setattr("grader.workers.runner.WORKER", ["-c", script])
+    monkeypatch.setattr("grader.workers.pool.WORKER", ["-c", script])
     key = ShippedKey(library.lesson("1"))
     with Runner() as runner:
         recording = runner.run(key.job(library.reference(key.lesson, "softmax"), ()))

@@ -221,7 +221,7 @@ def test_solutions_inside_python_stay_unreadable(tmp_path, monkeypatch):
 def test_without_a_sandbox_it_says_so_or_refuses(attempt, runner, tmp_path, monkeypatch):
     attempt("")
     assert runner.warning == ""
-    monkeypatch.setattr("grader.workers.runner.WORKER", ["-c", WITHOUT_A_SANDBOX])
+    monkeypatch.setattr("grader.workers.pool.WORKER", ["-c", WITHOUT_A_SANDBOX])
     code = f"open({str(tmp_path / 'ran')!r}, 'w')"
     with Runner(require_isolation=True) as strict, pytest.raises(GraderFault, match="is required"):
         attempt(code, strict)
