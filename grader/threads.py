@@ -30,7 +30,8 @@ class _Threads:
         self._busy = 0.0
         self._chosen = self._most = 0
 
-    def fit(self) -> None:
+    def fit(self, *_: object) -> None:
+        """Set torch's threads by the load since the last call, and never above its own setting."""
         import torch  # late, since most commands never need it
 
         if (threads := torch.get_num_threads()) != self._chosen:  # torch's choice, or the user's
@@ -52,9 +53,4 @@ class _Threads:
         return max(math.floor(len(allowed_cores()) - others + _BACKGROUND_CORES), 1)
 
 
-_THREADS = _Threads()
-
-
-def fit_threads(*_: object) -> None:
-    """Set torch's threads by the load since the last call, and never above its own setting."""
-    _THREADS.fit()
+fit_threads = _Threads().fit

@@ -7,6 +7,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -133,20 +134,16 @@ def rename(name: str) -> str:
 
 def _require_answer(request: Callable[[], object]) -> None:
     """Offline, the hub's own retries and a stalled name look-up can take minutes."""
-    outcome: list[Exception | None] = []
+    answer: Future[object] = Future()
 
     def attempt() -> None:
         try:
-            request()
-            outcome.append(None)
+            answer.set_result(request())
         except Exception as error:
-            outcome.append(error)
+            answer.set_exception(error)
 
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(PATIENCE)
-    if error := outcome[0] if outcome else TimeoutError():
-        raise error
+    threading.Thread(target=attempt, daemon=True).start()  # an executor's would hold up the exit
+    answer.result(PATIENCE)
 
 
 @contextmanager

@@ -8,10 +8,9 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
@@ -36,24 +35,17 @@ def settle_torch() -> None:
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]  # it compiles for each shape
 
 
-@dataclass(frozen=True)
-class CollectedSuites:
-    """The collected tests, for every job on the same suites."""
-
-    tests: list[CollectedTest]
-    problem: str = ""
-
-    @classmethod
-    def prepare(cls, folder: WorkerFolder) -> Self:
-        # The suites' files are gone again before any answer runs.
-        with tempfile.TemporaryDirectory(dir=folder.scratch) as place:
-            suites = {Path(place, name): source for name, source in folder.suites().items()}
-            for path, source in suites.items():
-                path.write_bytes(source)
-            try:
-                return cls(collect(list(suites)) if suites else [])
-            except LabError as error:
-                return cls([], str(error).replace(place + os.sep, ""))
+def collect_suites(folder: WorkerFolder) -> list[CollectedTest] | LabError:
+    """The tests, for every job on the same suites. If they can't be collected, the reason."""
+    # The suites' files are gone again before any answer runs.
+    with tempfile.TemporaryDirectory(dir=folder.scratch) as place:
+        suites = {Path(place, name): source for name, source in folder.suites().items()}
+        for path, source in suites.items():
+            path.write_bytes(source)
+        try:
+            return collect(list(suites)) if suites else []
+        except LabError as error:
+            return LabError(str(error).replace(place + os.sep, ""))
 
 
 class ConfinedProcess:
@@ -65,7 +57,7 @@ class ConfinedProcess:
         self._result, self._steps = folder.result.open("ab", 0), folder.steps.open("ab", 0)
         self._gaps: list[str] | None = None  # known once it is confined
 
-    def run(self, collected: CollectedSuites) -> None:
+    def run(self, collected: list[CollectedTest] | LabError) -> None:
         """Run the folder's job. If it can't begin, the result file takes the reason."""
         try:
             work = self._prepare(collected)
@@ -75,9 +67,9 @@ class ConfinedProcess:
         else:
             self._result.write(work(partial(self._steps.write, b".")))
 
-    def _prepare(self, collected: CollectedSuites) -> Work:
-        if collected.problem:
-            raise LabError(collected.problem)
+    def _prepare(self, collected: list[CollectedTest] | LabError) -> Work:
+        if isinstance(collected, LabError):
+            raise collected
         packed, scratch = self._folder.packed_job(), self._folder.scratch
         if self._gaps is None:
             _let_go_of_the_terminal()
@@ -89,7 +81,7 @@ class ConfinedProcess:
             work = partial(Shell.instance().run_script, packed.task)
         else:
             job = _with_its_file(packed.task, scratch) if packed.task else None
-            work = partial(_run_job, job, collected.tests)
+            work = partial(_run_job, job, collected)
         if self._gaps is None:
             with self._folder.gaps_file.open("w") as report:
                 self._gaps = confine(scratch, self._grants)

@@ -14,7 +14,7 @@ import einops
 import torch
 
 from grader.torch_internals import put_off_loading_the_compiler
-from grader.workers.confined_process import CollectedSuites, ConfinedProcess, settle_torch
+from grader.workers.confined_process import ConfinedProcess, collect_suites, settle_torch
 from grader.workers.sandbox.landlock import READ
 from grader.workers.sandbox.readable import readable
 from grader.workers.worker_folder import WorkerFolder
@@ -39,7 +39,7 @@ def serve_one_owner(folder: WorkerFolder) -> NoReturn:
                 grants = readable([folder.path.parent, *request["private"]])
                 process = ConfinedProcess(folder, [*grants, *later_jobs])
             if request["suites"] not in collected:
-                collected[request["suites"]] = CollectedSuites.prepare(folder)
+                collected[request["suites"]] = collect_suites(folder)
             before = _shared_state()
             process.run(collected[request["suites"]])
             if _shared_state() != before:
