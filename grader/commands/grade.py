@@ -52,8 +52,7 @@ def grade(
 
 def _grade(course: Course, name: str, runner: Runner, jobs: int, pattern: str, force: bool) -> bool:
     from grader.classroom.course.nbgrader_setup import Setup
-    from grader.classroom.grade.instructor_assignment import grade_with_nbgrader
-    from grader.classroom.grade.whole_class import grade_class, is_one_notebook
+    from grader.classroom.grade.whole_class import grade_class, grade_with_nbgrader, is_one_notebook
 
     setup = Setup.load(course)
     name = setup.assignment_name(name)

@@ -1,10 +1,13 @@
-"""Grade a whole class on one lesson: many threads grade, and this one stores."""
+"""Grade a whole class: on a lesson in many threads, and on anything else in nbgrader's loop."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
+
+from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
 
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.assignment import Assignment
@@ -34,7 +37,10 @@ def grade_class(
 ) -> Summary:
     """Grade these students and store the results. Without `force`, only what has changed runs."""
     summary = Summary(lesson.name)
-    with setup.lock(), setup.gradebook() as gradebook, _threads(jobs) as threads:
+    with setup.lock(), setup.gradebook() as gradebook, ExitStack() as stack:
+        threads = ThreadPoolExecutor(jobs)
+        # Without waiting, so that Ctrl-C reaches the runner, which ends the jobs.
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         assignment = Assignment.load(setup, gradebook, lesson)
         grader = SubmissionGrader(setup, assignment, runner)
         store = ResultStore(setup, gradebook, lesson)
@@ -51,7 +57,7 @@ def grade_class(
         grade = partial(grader.grade, force=force)
         waiting = (student for student in students if student not in strangers)
         for graded in _as_finished(threads, grade, waiting, at_once=2 * jobs):
-            try:
+            try:  # only this thread stores
                 summary.rows.append(store.store(graded))
             except OSError as error:
                 raise GraderFault(
@@ -67,13 +73,23 @@ def grade_class(
     return summary
 
 
-@contextmanager
-def _threads(count: int) -> Iterator[Executor]:
-    threads = ThreadPoolExecutor(count)
-    try:
-        yield threads
-    finally:  # without waiting, so that Ctrl-C reaches the runner, which ends the jobs
-        threads.shutdown(wait=False, cancel_futures=True)
+def grade_with_nbgrader(setup: Setup, name: str, students: str = "*") -> bool:
+    """Grade everyone again, since nbgrader can't tell half a result. Returns whether all were."""
+    log = logging.getLogger("attnlab")
+    logging.basicConfig(format="%(message)s")
+    all_graded = True
+    with setup.lock():
+        with setup.gradebook() as gradebook:
+            is_known = name in [assignment.name for assignment in gradebook.assignments]
+        if not (is_known and setup.folder("release", name).is_dir()):
+            setup.generate(name)
+        for converter in (Autograde, GenerateFeedback):
+            folders = setup.converter_folders(name, students)
+            try:
+                converter(coursedir=folders, config=setup.config, force=True, log=log).start()
+            except NbGraderException:
+                all_graded = False
+    return all_graded
 
 
 def _as_finished(

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from grader.classroom.grade.instructor_assignment import grade_with_nbgrader
+from grader.classroom.grade.whole_class import grade_with_nbgrader
 from grader.errors import GraderFault
 from notebook_edits import Draft, marks, solved
 
