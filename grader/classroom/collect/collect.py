@@ -23,7 +23,7 @@ from grader.workers.job_output import plain
 
 
 @dataclass
-class Summary:
+class CollectSummary:
     placed: dict[str, Placed] = field(default_factory=dict)  # each student's last attempt
     unplaced: list[str] = field(default_factory=list)
     late_by_unknown: list[str] = field(default_factory=list)
@@ -50,8 +50,8 @@ class Summary:
 
 def collect_download(
     setup: Setup, name: str, files: list[ListedFile], roster: Roster, times: Mapping[str, datetime]
-) -> Summary:
-    summary, clock = Summary(), Clock(setup.course.timezone)
+) -> CollectSummary:
+    summary, clock = CollectSummary(), Clock(setup.course.timezone)
     attempts: dict[tuple[str, datetime | None], list[tuple[ListedFile, Origin]]] = defaultdict(list)
     for file, origin in _with_origins(files, roster, name, summary):
         time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
@@ -73,7 +73,7 @@ def collect_download(
 
 
 def _with_origins(
-    files: list[ListedFile], roster: Roster, name: str, summary: Summary
+    files: list[ListedFile], roster: Roster, name: str, summary: CollectSummary
 ) -> Iterator[tuple[ListedFile, Origin]]:
     found = []
     for file in files:
@@ -91,8 +91,8 @@ def _with_origins(
             yield file, origin
 
 
-def collect_exchange(setup: Setup, name: str) -> Summary:
-    summary = Summary()
+def collect_exchange(setup: Setup, name: str) -> CollectSummary:
+    summary = CollectSummary()
     with _staging(setup) as staging:
         elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name))
         elsewhere.folders.submitted_directory = str(staging.relative_to(setup.course.root))
@@ -117,7 +117,7 @@ def _staging(setup: Setup) -> Iterator[Path]:
             raise LabError(f"Collecting stopped ({error}). Mend that, and collect again.") from None
 
 
-def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: Summary) -> bool:
+def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: CollectSummary) -> bool:
     """Whether any file could be written."""
     count = 0
     for file, origin in (each for each in files if each[1].inside):
