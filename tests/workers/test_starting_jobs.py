@@ -41,7 +41,7 @@ def imitate(condition, folder):
     (folder / "sitecustomize.py").write_text(CONDITIONS[condition])
     (folder / "launcher").write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     (folder / "launcher").chmod(0o755)
-    return str(folder)
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="module", params=CONDITIONS)
