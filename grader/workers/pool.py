@@ -40,12 +40,11 @@ _ENVIRONMENT = {
 
 
 class Pool:
-    def __init__(self, command: list[str] = WORKER) -> None:
-        self._command = command
+    def __init__(self) -> None:
         self._all: set[_Worker] = set()
         self._idle: list[_Worker] = []
         self._choosing = threading.Lock()
-        self.start: StartMethod | None = None  # known once a job has run
+        self.start_method: StartMethod | None = None  # known once a job has run
 
     def warm_up(self, count: int) -> None:
         """Start loading torch now, while the caller does something else."""
@@ -62,7 +61,7 @@ class Pool:
                     raise GraderFault("Grading was stopped.") from None
                 self._retire(worker)
                 continue
-            self.start = worker.start
+            self.start_method = worker.start_method
             if result.gaps:
                 worker.end_strays()
             if worker.folder.clear():
@@ -89,7 +88,7 @@ class Pool:
         return worker
 
     def _new_worker(self) -> "_Worker":
-        self._all.add(worker := _Worker(self._command))
+        self._all.add(worker := _Worker())
         return worker
 
     def _retire(self, worker: "_Worker") -> None:
@@ -98,16 +97,16 @@ class Pool:
 
 
 class _Worker:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self) -> None:
         self.folder = WorkerFolder(Path(tempfile.mkdtemp(prefix="attnlab-")).resolve())
-        self.start: StartMethod | None = None
+        self.start_method: StartMethod | None = None
         self.thread: int | None = None  # the last that used it
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         environment |= dict.fromkeys(("TMPDIR", "TEMP"), str(self.folder.path))
         environment |= {"PYTHONUSERBASE": site.getuserbase()}
         self._process = subprocess.Popen(
             # -P keeps a submitted torch.py in the working folder off the import path.
-            [sys.executable, "-P", *command, str(self.folder.path)],
+            [sys.executable, "-P", *WORKER, str(self.folder.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -120,7 +119,8 @@ class _Worker:
     def execute(self, packed: PackedJob) -> JobResult:
         """Raises OSError or ValueError if the worker has died."""
         assert self._process.stdin and self._process.stdout
-        self.start = self.start or StartMethod(self._process.stdout.readline().strip())
+        if self.start_method is None:
+            self.start_method = StartMethod(self._process.stdout.readline().strip())
         self.folder.put(packed)
         request = {
             "suites": hashlib.sha256(b"\0".join(packed.suites.values())).hexdigest(),

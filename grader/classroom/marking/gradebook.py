@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from nbformat import NotebookNode
 from nbgrader import api
@@ -64,7 +65,7 @@ class LessonGradebook:
         `rewritten` names the answers that have changed, and `attempted` those found in any cell.
         """
         submission, entry = self._rows(student) or self._new_rows(student)
-        grades, comments = self._grades(entry), self._comments(entry)
+        grades, comments = self._by_cell(api.Grade, entry), self._by_cell(api.Comment, entry)
         scores = [grade.auto_score for grade in grades.values() if grade.auto_score is not None]
         for cell in notebook.cells:
             name = grade_id(cell) or ""
@@ -84,16 +85,12 @@ class LessonGradebook:
         if (rows := self._rows(student)) is None:
             return None
         person, entry = self._session.get(api.Student, student), rows[1]
-        grades = self._grades(entry)
+        grades, comments = self._by_cell(api.Grade, entry), self._by_cell(api.Comment, entry)
         return Marks(
             student,
             " ".join(filter(None, (person.first_name, person.last_name))),
-            {name: _points(grade) for name, grade in grades.items()},
-            {
-                name: c.manual_comment
-                for name, c in self._comments(entry).items()
-                if c.manual_comment
-            },
+            {name: final_mark(grade) for name, grade in grades.items()},
+            {name: each.manual_comment for name, each in comments.items() if each.manual_comment},
             self._penalty(rows[0], grades.values()) or 0.0,
         )
 
@@ -120,25 +117,19 @@ class LessonGradebook:
         self._session.flush()
         return submission, entry
 
-    def _grades(self, entry: api.SubmittedNotebook) -> dict[str, api.Grade]:
+    def _by_cell(self, table: Any, entry: api.SubmittedNotebook) -> dict[str, Any]:
+        """The entry's grades or comments, each by its cell's grade_id."""
+        cells = self._graded if table is api.Grade else self._answers
         # Naming the cells lets the database use its index, however large the class.
-        query = select(api.Grade).where(
-            api.Grade.cell_id.in_(self._graded), api.Grade.notebook_id == entry.id
-        )
-        return {self._graded[grade.cell_id]: grade for grade in self._session.scalars(query)}
-
-    def _comments(self, entry: api.SubmittedNotebook) -> dict[str, api.Comment]:
-        query = select(api.Comment).where(
-            api.Comment.cell_id.in_(self._answers), api.Comment.notebook_id == entry.id
-        )
-        return {self._answers[each.cell_id]: each for each in self._session.scalars(query)}
+        query = select(table).where(table.cell_id.in_(cells), table.notebook_id == entry.id)
+        return {cells[row.cell_id]: row for row in self._session.scalars(query)}
 
     def _penalty(
         self, submission: api.SubmittedAssignment, grades: Collection[api.Grade]
     ) -> float | None:
         if not late_penalty.days_late(self._course, submission):
             return None
-        score = sum(_points(grade) or 0 for grade in grades)
+        score = sum(final_mark(grade) or 0 for grade in grades)
         if (penalty := late_penalty.penalty(self._course, submission, score)) is not None:
             return penalty
         seconds = submission.total_seconds_late
@@ -153,10 +144,6 @@ def _mark(grade: api.Grade, score: float | None, is_rewritten: bool) -> None:
     grade.auto_score = score
 
 
-def _points(grade: api.Grade) -> float | None:
-    return final_mark(grade.auto_score, grade.manual_score, grade.extra_credit)
-
-
-def final_mark(auto: float | None, manual: float | None, extra: float | None) -> float | None:
-    points = auto if manual is None else manual
-    return None if points is None else points + (extra or 0)
+def final_mark(grade: api.Grade) -> float | None:
+    points = grade.auto_score if grade.manual_score is None else grade.manual_score
+    return None if points is None else points + (grade.extra_credit or 0)

@@ -11,7 +11,6 @@ from nbgrader.exchange import ExchangeError, ExchangeFactory
 from grader.authoring.leaks import find_leaks
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.classroom.course.clock import Clock
-from grader.classroom.course.lock import one_at_a_time
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.instructor_cells import InstructorTests
 from grader.errors import LabError
@@ -26,7 +25,7 @@ from grader.workers.runner import Runner
 def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> Iterator[str]:
     """Check and hand out, yielding a line for each step. A failed check hands out nothing."""
     course = setup.course
-    with one_at_a_time(course):
+    with setup.lock():
         with tempfile.TemporaryDirectory(dir=course.records) as trial:
             if lesson := course.library.lessons.get(name):
                 yield from _refresh_visible_tests(setup, lesson, runner)
@@ -83,21 +82,14 @@ def _check(setup: Setup, lesson: Lesson, released: Path, runner: Runner) -> Iter
     scorer = Scorer(library, runner.run, course.secret, course.records / "keys")
     checkpoint = checkpoint_beside(library.solutions / lesson.name / CHECKPOINT_FILE)
     worked = scorer.grade(source, Submission(read_notebook(source), lesson, checkpoint))
-    blank = scorer.grade(
-        released, Submission(read_notebook(released / lesson.notebook_name), lesson)
-    )
+    handed_out = released / lesson.notebook_name
+    blank = scorer.grade(released, Submission(read_notebook(handed_out), lesson))
+    failing = {name: v.diagnosis for name, v in worked.verdicts.items() if not v.passed}
+    earning = {name: v.points for name, v in blank.verdicts.items() if v.points}
     problems = [
-        *(
-            f"In source/, `{n}` fails: {v.diagnosis}"
-            for n, v in worked.verdicts.items()
-            if not v.passed
-        ),
-        *(
-            f"The blank `{name}` earns {v.points:g}."
-            for name, v in blank.verdicts.items()
-            if v.points
-        ),
-        *InstructorTests(library, lesson, runner).faults(released / lesson.notebook_name),
+        *(f"In source/, `{name}` fails: {diagnosis}" for name, diagnosis in failing.items()),
+        *(f"The blank `{name}` earns {points:g}." for name, points in earning.items()),
+        *InstructorTests(library, lesson, runner).faults(handed_out),
         *find_leaks(library, lesson, source, released, course.secret),
     ]
     if problems:
