@@ -20,6 +20,11 @@ def validating() -> bool:
     return "NBGRADER_EXECUTION" in os.environ
 
 
+def under_validate() -> bool:
+    """Whether nbgrader is running it for a student's Validate, and not to grade it."""
+    return os.environ.get("NBGRADER_EXECUTION") == "validate"
+
+
 def on_colab() -> bool:
     with suppress(ImportError):
         return bool(importlib.import_module("google.colab"))

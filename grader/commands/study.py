@@ -47,7 +47,7 @@ def start(context: typer.Context) -> None:
 
 
 def progress(folder: Lessons = None) -> None:
-    """Show which exercises pass their visible tests, in your saved notebooks."""
+    """Show what is left to do in your saved notebooks: exercises, quiz and written answer."""
     folder = folder or nearest_lessons(installed())
     if not any((folder / name).is_dir() for name in installed().lessons):
         raise LabError(f"There are no lessons in {folder.resolve()}. `attnlab start` copies them.")

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from grader.lessons.lesson import QUIZ
 from grader.lessons.library import installed
 from grader.overview.progress import LessonProgress, progress_by_lesson
 from grader.recording.job import owned_by_someone_new
 from grader.scoring.scorer import Scorer
+from grader.student.written_answer import WrittenAnswer
 from grader.workers.runner import Runner
 
 _PARTS = {"01": "Part I: the 2017 Transformer", "10": "Part II: today's models"}
@@ -18,24 +20,39 @@ class CourseMap:
 
     def __repr__(self) -> str:
         lines = [f"{s.lesson.name:<20} {_bar(s):<8} {_state(s)}" for s in self.lessons]
-        return "\n".join([*lines, "", self._next(link=False)])
+        return "\n".join([*lines, "", *self._notes(), self._next(link=False)])
 
     def _repr_markdown_(self) -> str:
-        lines = [f"**{self._next(link=True)}**"]
+        lines = [f"**{self._next(link=True)}**", "", " ".join(self._notes())]
         for index, each in enumerate(self.lessons):
             if (part := _PARTS.get(each.lesson.name[:2])) or not index:
                 lines += ["", f"### {part or 'Lessons'}", "", "| Lesson | You write | Progress |"]
                 lines.append("|:--|:--|:--|")
-            names = [f"`{n}`{' ✓' * (n in each.passed)}" for n in each.lesson.code_names]
-            count = each.remark or f"{len(each.passed)} of {len(each.lesson.exercises)}"
-            lines.append(f"| {_link(each)} | {', '.join(names)} | {_bar(each)}<br>{count} |")
+            lines.append(f"| {_link(each)} | {_work(each)} | {_bar(each)}<br>{_count(each)} |")
         return "\n".join(lines)
 
     def _next(self, link: bool) -> str:
-        for each in self.lessons:
-            if each.is_here and each.left:
+        here = [each for each in self.lessons if each.is_here]
+        for each in here:
+            if each.left:
                 return f"Next: {_link(each) if link else each.lesson.name}"
+        if not all(each.is_current for each in here):
+            return "Next: run the cell above."
         return "Every lesson that you have is finished."
+
+    def _notes(self) -> list[str]:
+        """What the map has not checked."""
+        notes = []
+        if changed := ", ".join(s.lesson.name for s in self.lessons if not s.is_current):
+            notes.append(f"The map has not checked your latest code in {changed}.")
+            notes.append("Run the cell above to check it.")
+        if any(each.unchecked for each in self.lessons):
+            notes.append("◐ means written, but not checked yet.")
+        if any(each.quiz.is_done and not each.quiz.is_marked for each in self.lessons):
+            notes.append("A quiz counts here once it is answered. It is marked when you hand in.")
+        if any(each.written is WrittenAnswer.WRITTEN for each in self.lessons):
+            notes.append("A written answer counts here once it is written. Nothing here marks it.")
+        return notes
 
 
 def progress(folder: Path = Path()) -> CourseMap:
@@ -52,9 +69,36 @@ def _link(each: LessonProgress) -> str:
     )
 
 
+def _work(each: LessonProgress) -> str:
+    names = [name for name in each.lesson.exercises if name != QUIZ]
+    code = ", ".join(f"`{name}`{' ✓' * (name in each.passed)}" for name in names)
+    if each.remark:
+        return f"{code}, a quiz, a written answer"
+    return f"{code}<br>Quiz: {each.quiz.words}<br>Written answer: {each.written}"
+
+
 def _bar(each: LessonProgress) -> str:
-    return "".join("●" if name in each.passed else "○" for name in each.lesson.exercises)
+    return "".join(
+        "●" if each.is_done(name) else "◐" if name in each.unchecked else "○"
+        for name in each.lesson.exercises
+    )
+
+
+def _count(each: LessonProgress) -> str:
+    """For the table, whose other column names what is left."""
+    if each.remark or not each.left:
+        return _state(each)
+    return f"{len(each.left)} to do"
 
 
 def _state(each: LessonProgress) -> str:
-    return each.remark or (f"to do: {', '.join(each.left)}" if each.left else "finished")
+    if each.remark:
+        return each.remark
+    if each.left:
+        left = [f"{QUIZ} ({each.quiz.words})" if name == QUIZ else name for name in each.left]
+        return f"to do: {', '.join(left)}"
+    if each.unchecked:
+        return "not checked yet"
+    state = "finished" if each.is_current else "passed when last checked"
+    is_lost = each.written is WrittenAnswer.NOT_FOUND
+    return state + ", but no written answer was found" * is_lost

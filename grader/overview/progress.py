@@ -1,58 +1,65 @@
-"""Which exercises pass their visible tests, in the notebooks that a student has saved."""
+"""What is done in each of the notebooks that a student has saved."""
 
 import hashlib
-import json
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from grader.diagnosis.verdict import VerdictKind
 from grader.errors import LabError
-from grader.files import write_whole
-from grader.lessons.lesson import CHECKPOINT_FILE, RECORDINGS, Lesson
+from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, QUIZ, RECORDINGS, Lesson
 from grader.lessons.library import Library
+from grader.overview.last_check import LastCheck, read_last_checks, write_last_checks
+from grader.overview.quiz_state import QuizState, quiz_state
 from grader.reading.answers import AnswerReader
-from grader.reading.notebook import read_notebook
+from grader.reading.notebook import Cell, read_notebook
 from grader.scoring.score import GRADED
 from grader.scoring.scorer import Scorer
+from grader.student.written_answer import WrittenAnswer, written_answer
 from grader.version import source_digest
 
-_CACHE = ".progress.json"  # only saves time, and may be removed
+WRITTEN_ANSWER = "written answer"
 
 
 @dataclass(frozen=True)
 class LessonProgress:
     lesson: Lesson
-    passed: tuple[str, ...] = ()
-    remark: str = ""  # in place of a count
+    passed: tuple[str, ...] = ()  # their visible tests, when those last ran
+    unchecked: tuple[str, ...] = ()  # written, but not tested as they stand
+    is_current: bool = True  # whether the tests last ran on the code as it stands
+    quiz: QuizState = field(default_factory=QuizState)
+    written: WrittenAnswer = WrittenAnswer.BLANK
+    remark: str = ""  # in place of all the above
     is_here: bool = True
+
+    def is_done(self, name: str) -> bool:
+        return self.quiz.is_done if name == QUIZ else name in self.passed
 
     @property
     def left(self) -> list[str]:
-        return [name for name in self.lesson.exercises if name not in self.passed]
+        """What is known to need work."""
+        names = [n for n in self.lesson.exercises if not (self.is_done(n) or n in self.unchecked)]
+        return names + [WRITTEN_ANSWER] * (self.written is WrittenAnswer.BLANK)
 
 
 def progress_by_lesson(
     library: Library, folder: Path, scorer: Scorer | None
 ) -> list[LessonProgress]:
-    """Without a scorer nothing is run, and work that has changed is only said to be started."""
-    cache: dict[str, list[str]] = {}
-    with suppress(OSError, ValueError, TypeError):
-        cache = dict(json.loads((folder / _CACHE).read_bytes()))
-    kept: dict[str, list[str]] = {}
-    found = [_progress(lesson, folder, scorer, cache, kept) for lesson in library.lessons.values()]
-    if scorer and kept != cache:
-        with suppress(OSError):
-            write_whole(folder / _CACHE, json.dumps(kept).encode())
+    """Without a scorer nothing is run, and code that has changed keeps what it last passed."""
+    checks = read_last_checks(folder)
+    before = dict(checks)
+    found = [_progress(library, each, folder, scorer, checks) for each in library.lessons.values()]
+    if checks != before:
+        write_last_checks(folder, checks)
     return found
 
 
 def _progress(
+    library: Library,
     lesson: Lesson,
     folder: Path,
     scorer: Scorer | None,
-    cache: dict[str, list[str]],
-    kept: dict[str, list[str]],
+    checks: dict[str, LastCheck],
 ) -> LessonProgress:
     path = folder / lesson.name / lesson.notebook_name
     if not path.is_file():
@@ -62,19 +69,38 @@ def _progress(
     except LabError as error:
         return LessonProgress(lesson, remark=str(error))
     reader = AnswerReader(cells)
-    if not any(map(reader.is_finished, [*lesson.code_names, "quiz"])):
-        return LessonProgress(lesson, remark="not started")
-    digest = hashlib.sha256(repr((source_digest(), [cell.source for cell in cells])).encode())
+    quiz, written = quiz_state(library, lesson, reader), written_answer(cells)
+    found = LessonProgress(lesson, quiz=quiz, written=written)
+    if not (attempted := _attempted(lesson, reader, path)):
+        checks.pop(lesson.name, None)  # it may have been started afresh
+        is_blank = quiz == QuizState() and written is not WrittenAnswer.WRITTEN
+        is_started = not is_blank or any(map(reader.syntax_error, lesson.code_names))
+        return found if is_started else replace(found, remark="not started")
+    digest, last = _digest(lesson, cells, path), checks.get(lesson.name, LastCheck())
+    if last.digest == digest:
+        return replace(found, passed=last.passed)
+    if scorer is None:
+        passed = tuple(name for name in attempted if name in last.passed)
+        unchecked = tuple(name for name in attempted if name not in passed)
+        return replace(found, passed=passed, unchecked=unchecked, is_current=False)
+    if (score := scorer.score(path)).status != GRADED:
+        return replace(found, remark=score.status)
+    passed = tuple(n for n, verdict in score.verdicts.items() if verdict.passed and n != QUIZ)
+    waits = any(verdict.kind is VerdictKind.WAITING for verdict in score.verdicts.values())
+    checks[lesson.name] = LastCheck("" if waits else digest, passed)
+    return replace(found, passed=passed)
+
+
+def _attempted(lesson: Lesson, reader: AnswerReader, path: Path) -> list[str]:
+    """The exercises that have something to test."""
+    has_checkpoint = CHECKPOINT in lesson.exercises and path.with_name(CHECKPOINT_FILE).is_file()
+    return [*filter(reader.is_finished, lesson.code_names), *[CHECKPOINT] * has_checkpoint]
+
+
+def _digest(lesson: Lesson, cells: Sequence[Cell], path: Path) -> str:
+    """Of all that the tests' results rest on, which notes and the written answer are not."""
+    code = [c.source for c in cells if c.kind == "code" or c.grade_id in lesson.exercises]
+    digest = hashlib.sha256(repr((source_digest(), [*filter(None, code)])).encode())
     for other in (path.with_name(CHECKPOINT_FILE), lesson.folder / RECORDINGS):
         digest.update(other.read_bytes() if other.is_file() else b"")
-    if (key := digest.hexdigest()) in cache:
-        kept[key] = cache[key]
-        return LessonProgress(lesson, tuple(cache[key]))
-    if scorer is None:
-        return LessonProgress(lesson, remark="started")
-    if (score := scorer.score(path)).status != GRADED:
-        return LessonProgress(lesson, remark=score.status)
-    passed = [name for name, verdict in score.verdicts.items() if verdict.passed]
-    if not any(verdict.kind is VerdictKind.WAITING for verdict in score.verdicts.values()):
-        kept[key] = passed
-    return LessonProgress(lesson, tuple(passed))
+    return digest.hexdigest()

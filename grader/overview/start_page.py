@@ -1,5 +1,6 @@
 """The notebook that JupyterLab opens first."""
 
+import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -20,11 +21,15 @@ You will build a Transformer from its smallest parts, train it, and go on to run
 model in your own code. Take the lessons in order: each uses your answers from the ones before.
 
 In a lesson, run the cells from the top with **Shift+Enter**. Write your code where it says \
-`YOUR CODE HERE`, then run the `check` below it. If something is wrong, the check says what. \
-Save before you move on.
+`YOUR CODE HERE`. **Run that cell, and then the `check` below it**: a check tests the code that \
+you last ran, so run both again after each change. If something is wrong, the check says what.
+
+A lesson ends with a quiz and a written answer. Save before you move on.
 
 To bring the map up to date with your saved work, run this cell."""
 _CODE = "from grader.overview.course_map import progress\n\nprogress()"
+# Of the welcome on pages that earlier releases wrote, whose maps must be kept up to date too.
+_EARLIER_WELCOMES = {"14d477bfaa1175821b587dd47a0cef45e0b6d9741144ff449ba910eb53787a6c"}
 
 
 def write_start_page(library: Library, folder: Path) -> None:
@@ -48,5 +53,8 @@ def write_start_page(library: Library, folder: Path) -> None:
 
 def _is_untouched(path: Path) -> bool:
     with suppress(LabError):
-        return [c.source for c in read_notebook(path).cells if c.source] == [_WELCOME, _CODE]
+        match [cell.source for cell in read_notebook(path).cells if cell.source]:
+            case [welcome, code] if code == _CODE:
+                digest = hashlib.sha256(welcome.encode()).hexdigest()
+                return welcome == _WELCOME or digest in _EARLIER_WELCOMES
     return False

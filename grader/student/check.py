@@ -8,11 +8,14 @@ from typing import Any
 from grader.checking.quiz import mark_quiz
 from grader.diagnosis.verdict import Verdict, VerdictKind, not_started, waiting
 from grader.errors import LabError
+from grader.host import under_validate
 from grader.lessons.lesson import CHECKPOINT, QUIZ, Exercise, Lesson
 from grader.student.earlier import Missing, find_earlier
 from grader.student.names_used import names_used
 from grader.student.result import CheckResult, present
 from grader.student.session import Session, current_session
+from grader.student.undefined import Undefined
+from grader.student.validate import in_time
 
 Scope = Mapping[str, Any]
 
@@ -22,7 +25,9 @@ def check(answer: Any) -> CheckResult:
     scope = sys._getframe(1).f_globals
     try:
         session = current_session(getattr(answer, "__name__", None))
-        verdict = _verdict(session, _exercise_name(answer, session.lesson, scope), answer, scope)
+        name = _exercise_name(answer, session.lesson, scope)
+        judge = _verdict_in_time if under_validate() else _verdict
+        verdict = judge(session, name, answer, scope)
     except LabError as error:
         unknown = Exercise("check", 0.0, "", {}, [], [])
         return present(Verdict(unknown, VerdictKind.ERROR, explanation=str(error)), None)
@@ -30,7 +35,12 @@ def check(answer: Any) -> CheckResult:
 
 
 def ready(*answers: Any) -> bool:
-    """Whether these exercises pass their checks. If not, it says which one the cell waits for."""
+    """Whether these exercises pass their checks. If not, it says which one the cell waits for.
+
+    Under nbgrader's Validate it is always False, since no one sees a demonstration there.
+    """
+    if under_validate():
+        return False
     scope = sys._getframe(1).f_globals
     session = current_session()
     earlier_parts = [scope.get(name) for name in session.library.parts_before(session.lesson)]
@@ -62,8 +72,15 @@ def _exercise_name(answer: Any, lesson: Lesson, scope: Scope) -> str:
     )
 
 
+def _verdict_in_time(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
+    exercise, parts = session.lesson.exercises[name], _parts(session, name, answer, scope)
+    return in_time(exercise, parts, lambda: _verdict(session, name, answer, scope))
+
+
 def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
     exercise = session.lesson.exercises[name]
+    if isinstance(answer, Undefined):
+        return Verdict(exercise, VerdictKind.ERROR, explanation=answer.reason)
     if name == QUIZ:
         return mark_quiz(session.library, session.lesson, answer)
     if name == CHECKPOINT and not Path(answer).is_file():

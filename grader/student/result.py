@@ -1,14 +1,16 @@
 """What `check` returns."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from grader.diagnosis.display import as_html, as_text
 from grader.diagnosis.verdict import Verdict
-from grader.host import in_kernel, validating
+from grader.host import in_kernel, under_validate, validating
 from grader.lessons.lesson import Lesson
-from grader.reading.notebook import read_notebook
+from grader.reading.notebook import Cell, read_notebook
+from grader.student.validate import report
 
 
 @dataclass(frozen=True)
@@ -44,20 +46,25 @@ class CheckResult:
 
 def present(verdict: Verdict, lesson: Lesson | None) -> CheckResult:
     """Make `check`'s result, and print it wherever its HTML would not be seen."""
-    in_nbgrader = validating()
-    points = _cell_points(verdict, lesson) if in_nbgrader and lesson else verdict.exercise.points
-    result = CheckResult(verdict, float(points) if verdict.passed else 0.0)
-    if in_nbgrader and not verdict.passed:
-        print(result, file=sys.stderr)  # the only output that Validate quotes
+    saved = _saved_cells(lesson) if lesson and validating() else ()
+    result = CheckResult(verdict, _cell_points(verdict, saved) if verdict.passed else 0.0)
+    if under_validate():
+        report(verdict, lesson, saved)
+    elif validating() and not verdict.passed:
+        print(result, file=sys.stderr)  # which fails the cell
     elif not in_kernel():
         print(result)
     return result
 
 
-def _cell_points(verdict: Verdict, lesson: Lesson) -> float:
-    """An instructor may have changed the points, and Validate accepts only that exact number."""
+def _saved_cells(lesson: Lesson) -> Sequence[Cell]:
     path = Path(lesson.notebook_name)
-    for cell in read_notebook(path).cells if path.is_file() else ():
+    return read_notebook(path).cells if path.is_file() else ()
+
+
+def _cell_points(verdict: Verdict, saved: Sequence[Cell]) -> float:
+    """An instructor may have changed the points, and Validate accepts only that exact number."""
+    for cell in saved:
         if cell.grade_id == verdict.exercise.test_cell and cell.points is not None:
             return cell.points
-    return verdict.exercise.points
+    return float(verdict.exercise.points)

@@ -1,0 +1,55 @@
+"""The map and Validate's dialog, 390 px wide."""
+
+import pytest
+from playwright.sync_api import expect
+
+from grader.overview.start_page import write_start_page
+from grader.student.workspace import copy_lessons
+from notebook_edits import solved
+
+pytestmark = pytest.mark.slow
+
+PHONE = {"width": 390, "height": 844}
+
+
+def open_file(page, *names):
+    for name in names:
+        page.locator(".jp-DirListing-item", has_text=name).first.dblclick()
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
+
+
+def assert_on_screen(element):
+    box = element.bounding_box()
+    assert 0 <= box["x"] < box["x"] + box["width"] <= PHONE["width"]
+    assert element.evaluate("e => e.scrollWidth <= e.clientWidth")
+
+
+def test_the_map_and_validate_fit_and_name_what_is_left(open_lab, library, tmp_path):
+    copy_lessons(library, tmp_path)
+    draft = solved().write("why_scale", "").write("quiz", "quiz = {1: 'c'}")
+    draft.replace("attention_scores", " / math.sqrt(d_k)", "")
+    draft.write("softmax", "def softmax(x, dim=-1):\n    return (x")
+    draft.save(tmp_path / "01_attention")
+    write_start_page(library, tmp_path)
+    (tmp_path / "nbgrader_config.py").write_text("c.Execute.timeout = None\n")
+    page = open_lab(tmp_path)
+
+    open_file(page, "start.ipynb")
+    page.keyboard.press("ControlOrMeta+b")  # hides the file browser
+    page.set_viewport_size(PHONE)
+    the_map = page.locator(".jp-OutputArea-output")
+    expect(the_map).to_contain_text("Quiz: 1 of 4 right")
+    expect(the_map).to_contain_text("Written answer: blank")
+    page.wait_for_function("document.querySelector('.jp-Notebook').clientWidth < 390")
+    assert_on_screen(the_map)
+
+    page.set_viewport_size({"width": 1400, "height": 1000})
+    the_map.get_by_role("link", name="Lesson 1: Attention").first.click()
+    expect(page.get_by_role("tab", name="01_attention.ipynb")).to_be_visible()
+    page.locator(".jp-NotebookPanel:visible").get_by_role("button", name="Validate").click()
+    page.set_viewport_size(PHONE)
+    message = page.locator("#validation-message")
+    expect(message).to_contain_text("has a syntax error")
+    expect(message).to_contain_text("written answer: blank")
+    for text in message.locator("pre").all():
+        assert_on_screen(text)
