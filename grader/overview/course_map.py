@@ -12,6 +12,7 @@ from grader.student.written_answer import WrittenAnswer
 from grader.workers.runner import Runner
 
 _PARTS = {"01": "Part I: the 2017 Transformer", "10": "Part II: today's models"}
+_TICK = "\N{NO-BREAK SPACE}✓"
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,9 +27,9 @@ class CourseMap:
         lines = [f"**{self._next(link=True)}**", "", " ".join(self._notes())]
         for index, each in enumerate(self.lessons):
             if (part := _PARTS.get(each.lesson.name[:2])) or not index:
-                lines += ["", f"### {part or 'Lessons'}", "", "| Lesson | You write | Progress |"]
-                lines.append("|:--|:--|:--|")
-            lines.append(f"| {_link(each)} | {_work(each)} | {_bar(each)}<br>{_count(each)} |")
+                lines += ["", f"### {part or 'Lessons'}"]
+            # Not a table, which a phone would cut off.
+            lines += ["", f"**{_link(each)}**<br>{_bar(each)} {_count(each)}<br>{_work(each)}"]
         return "\n".join(lines)
 
     def _next(self, link: bool) -> str:
@@ -71,10 +72,10 @@ def _link(each: LessonProgress) -> str:
 
 def _work(each: LessonProgress) -> str:
     names = [name for name in each.lesson.exercises if name != QUIZ]
-    code = ", ".join(f"`{name}`{' ✓' * (name in each.passed)}" for name in names)
+    code = ", ".join(f"`{name}`{_TICK * (name in each.passed)}" for name in names)
     if each.remark:
         return f"{code}, a quiz, a written answer"
-    return f"{code}<br>Quiz: {each.quiz.words}<br>Written answer: {each.written}"
+    return f"{code}<br>Quiz: {each.quiz.words}. Written answer: {each.written}."
 
 
 def _bar(each: LessonProgress) -> str:
@@ -85,7 +86,7 @@ def _bar(each: LessonProgress) -> str:
 
 
 def _count(each: LessonProgress) -> str:
-    """For the table, whose other column names what is left."""
+    """For the page, where the next lines name what is left."""
     if each.remark or not each.left:
         return _state(each)
     return f"{len(each.left)} to do"

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from grader.errors import LabError
+from grader.reading.answers import AnswerReader
+from grader.reading.notebook import Cell
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,7 @@ class StandIns:
             # A `return` that has slipped out of its function is refused after the `def` has run.
             is_lost = isinstance(error, SyntaxError) or self._is_undefined(name)
             if error and is_lost and _tries_to_define(source, name):
-                reason = f"The cell that defines `{name}` {_what_happened(error)}"
-                self._scope[name] = Undefined(reason)
+                self._scope[name] = Undefined(_reason(name, source, error))
         self._awaited = list(filter(self._is_undefined, self._awaited))
 
     def _is_undefined(self, name: str) -> bool:
@@ -45,6 +46,14 @@ class StandIns:
 def _tries_to_define(source: str, name: str) -> bool:
     """Any first word will do, since the fault may be in `def` itself."""
     return bool(re.search(rf"(?m)^((\w+|\s*def|\s*class)\s+{name}\b|\s*{name}\s*=)", source))
+
+
+def _reason(name: str, source: str, error: BaseException) -> str:
+    # For an open bracket, IPython says "incomplete input" and points at the cell's last line.
+    as_graded = AnswerReader([Cell(source, grade_id=name)]).syntax_error(name)
+    if as_graded and isinstance(error, SyntaxError):
+        return as_graded
+    return f"The cell that defines `{name}` {_what_happened(error)}"
 
 
 def _what_happened(error: BaseException) -> str:

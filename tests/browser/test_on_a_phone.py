@@ -12,12 +12,6 @@ pytestmark = pytest.mark.slow
 PHONE = {"width": 390, "height": 844}
 
 
-def open_file(page, *names):
-    for name in names:
-        page.locator(".jp-DirListing-item", has_text=name).first.dblclick()
-    expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
-
-
 def assert_on_screen(element):
     box = element.bounding_box()
     assert 0 <= box["x"] < box["x"] + box["width"] <= PHONE["width"]
@@ -34,14 +28,17 @@ def test_the_map_and_validate_fit_and_name_what_is_left(open_lab, library, tmp_p
     (tmp_path / "nbgrader_config.py").write_text("c.Execute.timeout = None\n")
     page = open_lab(tmp_path)
 
-    open_file(page, "start.ipynb")
+    page.locator(".jp-DirListing-item", has_text="start.ipynb").dblclick()
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
     page.keyboard.press("ControlOrMeta+b")  # hides the file browser
     page.set_viewport_size(PHONE)
     the_map = page.locator(".jp-OutputArea-output")
     expect(the_map).to_contain_text("Quiz: 1 of 4 right")
     expect(the_map).to_contain_text("Written answer: blank")
     page.wait_for_function("document.querySelector('.jp-Notebook').clientWidth < 390")
-    assert_on_screen(the_map)
+    expect(the_map.get_by_text("○")).to_have_count(len(library.lessons))
+    for lesson in the_map.get_by_text("○").all():
+        assert_on_screen(lesson)
 
     page.set_viewport_size({"width": 1400, "height": 1000})
     the_map.get_by_role("link", name="Lesson 1: Attention").first.click()
@@ -49,7 +46,7 @@ def test_the_map_and_validate_fit_and_name_what_is_left(open_lab, library, tmp_p
     page.locator(".jp-NotebookPanel:visible").get_by_role("button", name="Validate").click()
     page.set_viewport_size(PHONE)
     message = page.locator("#validation-message")
-    expect(message).to_contain_text("has a syntax error")
+    expect(message).to_contain_text("was never closed")
     expect(message).to_contain_text("written answer: blank")
     for text in message.locator("pre").all():
         assert_on_screen(text)

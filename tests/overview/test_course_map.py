@@ -45,7 +45,7 @@ def test_progress_and_the_start_page(library, runner, tmp_path):
     )
     (tmp_path / "03_positions" / "03_positions.ipynb").write_text("{")
     write_start_page(library, tmp_path)
-    assert "◐◐◐◐●<br>not checked yet" in shown(tmp_path)
+    assert "◐◐◐◐● not checked yet" in shown(tmp_path)
 
     lines = repr(checked(library, runner, tmp_path))
     first, second, third, fourth, *_, last = lines.splitlines()
@@ -55,7 +55,7 @@ def test_progress_and_the_start_page(library, runner, tmp_path):
     assert (fourth[-11:], last) == ("not started", "Next: 02_multi_head")
 
     write_start_page(library, tmp_path)  # from what the last run found, running nothing
-    assert "`split_heads` ✓, `merge_heads`, " in shown(tmp_path)
+    assert "`split_heads`\xa0✓, `merge_heads`, " in shown(tmp_path)
     assert "**Next: [Lesson 2: Multi-head attention](02_multi_head/02_multi" in shown(tmp_path)
 
 
@@ -94,7 +94,7 @@ def test_a_lesson_edited_since_its_check(library, runner, first):
 
     solved().write("softmax", "def softmax(x, dim=-1): return x").save(first)
     write_start_page(library, folder)
-    assert "●●●●●<br>passed when last checked" in shown(folder)
+    assert "●●●●● passed when last checked" in shown(folder)
     assert "has not checked your latest code in 01_attention" in shown(folder)
     assert "**Next: [Lesson 2" in shown(folder)
     assert row(checked(library, runner, folder)) == "○●●●● to do: softmax"
@@ -120,7 +120,7 @@ def test_a_blank_written_answer_is_left_to_do(library, runner, first):
     course_map = checked(library, runner, first.parent)
     assert row(course_map) == "●●●●● to do: written answer"
     assert repr(course_map).endswith("Next: 01_attention")
-    assert "Quiz: 4 of 4 right<br>Written answer: blank" in course_map._repr_markdown_()
+    assert "Quiz: 4 of 4 right. Written answer: blank" in course_map._repr_markdown_()
 
     solved().strip_metadata().save(first)
     assert row(checked(library, runner, first.parent)).endswith("no written answer was found")
@@ -141,7 +141,7 @@ def test_a_quiz_is_called_right_only_where_it_was_compared(
     solved().write("quiz", f"quiz = {quiz}").save(first)
     assert row(unchecked(library, first.parent)) == f"◐◐◐◐○ to do: quiz ({with_key})"
     kit = unchecked(Library(library.notebooks, first / "absent"), first.parent)
-    assert f"Quiz: {in_a_kit}<br>" in kit._repr_markdown_()
+    assert f"Quiz: {in_a_kit}." in kit._repr_markdown_()
     assert "right" not in kit._repr_markdown_()
     assert ("quiz" in kit.lessons[0].left) == (not in_a_kit.startswith("4 of 4"))
 

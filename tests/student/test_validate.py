@@ -83,6 +83,7 @@ def test_a_diagnosis_fits_a_phone(kernel, quoted):
 
 
 def test_an_endless_loop_is_run_once(kernel, quoted, monkeypatch):
+    kernel.run("check(softmax)")  # so that the limit falls in the loop, and not in an import
     monkeypatch.setattr(validate, "TIME_LIMIT_S", 0.3)
     kernel.run(f"{ENDLESS}\ncheck(softmax)")
     assert quoted().endswith("seconds. Look for a loop that never ends, or a huge tensor.")
@@ -104,7 +105,7 @@ def test_waiting_for_the_processor_does_not_count():
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        ("def softmax(x:\n  return (x", "has a syntax error"),
+        ("def softmax(x):\n  return (x\n# end", "never closed) at line 2: `return (x`"),
         ("df softmax(x):\n  return x", "syntax error (invalid syntax) at line 1: `df softmax(x):`"),
         ("import nowhere\ndef softmax(x): ...", "stopped with an error (ModuleNotFoundError: "),
         ("def softmx(x): ...", "No cell above this check has defined `softmax`."),
