@@ -92,10 +92,10 @@ def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
         session.passed.append((answer, *parts.values()))
     elif verdict.kind is not VerdictKind.NOT_STARTED:
         for part, value in (parts | test_parts).items():
-            if isinstance(value, Missing):
-                return Verdict(exercise, VerdictKind.WAITING, explanation=value.reason)
             if part in session.lesson.exercises and not _passes(session, part, value, scope):
                 return waiting(exercise, part)
+            if isinstance(value, Missing | Undefined):
+                return Verdict(exercise, VerdictKind.WAITING, explanation=value.reason)
     return verdict
 
 

@@ -134,12 +134,17 @@ def test_a_broken_copy_replaces_no_answer():
     assert scope == {"softmax": abs}
 
 
-def test_an_earlier_exercise_whose_cell_was_stopped():
-    scope = {}
-    stand_ins = StandIns([], ["softmax", "attention"], scope)
+def test_an_earlier_exercise_whose_cell_was_stopped(open_lesson, quoted, monkeypatch):
+    monkeypatch.setenv("NBGRADER_EXECUTION", "validate")
+    kernel, worked = open_lesson("2"), Draft("2")
+    stand_ins = StandIns([], ["softmax", "attention"], kernel)
     stand_ins.after_cell('attention = earlier("attention")', KeyboardInterrupt())
-    assert list(scope) == ["attention"]
-    assert scope["attention"].reason.endswith("ran past Validate's time limit.")
+    assert "softmax" not in kernel
+    answers = "\n".join(worked.cell(name)["source"] for name in worked.lesson.code_names)
+    kernel.run(f"{answers}\ncheck(MultiHeadAttention)")
+    assert quoted().endswith(
+        "waiting The cell that defines `attention` ran past Validate's time limit."
+    )
 
 
 @pytest.mark.slow
