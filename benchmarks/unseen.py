@@ -9,15 +9,17 @@ Whether a diagnosis is true takes a reader: `--verbose` prints each one beside t
 import argparse
 import tomllib
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from grader.checking.catalogue import Variant
 from grader.checking.examine import examine
 from grader.checking.keys import Key, ShippedKey
 from grader.diagnosis.display import as_text
 from grader.diagnosis.verdict import Verdict, VerdictKind
 from grader.lessons.library import installed
+from grader.reading.answers import AnswerReader
+from grader.reading.notebook import read_notebook
 from grader.scoring.secret import GradingKey
 from grader.workers.runner import Aborted, Runner
 
@@ -25,7 +27,14 @@ from grader.workers.runner import Aborted, Runner
 def verdict_on(answer: dict[str, Any], key: Key, runner: Runner) -> Verdict:
     library, lesson = installed(), key.lesson
     exercise = lesson.exercises[answer["exercise"]]
-    program = Variant(answer["id"], exercise.name, answer["source"]).program(library, lesson)
+    # In the place of the reference, in the worked notebook.
+    cells = [
+        replace(cell, source=answer["source"]) if cell.grade_id == exercise.name else cell
+        for cell in read_notebook(library.worked_notebook(lesson)).cells
+    ]
+    read = AnswerReader(cells).answer(exercise.name, library.parts_before(lesson, exercise.name))
+    assert read is not None, answer["id"]
+    program = library.on_references(lesson, read)
     homes = library.parts_before(lesson)
     test_parts = tuple(library.reference(homes[name], name) for name in exercise.test_parts)
     try:
@@ -35,7 +44,7 @@ def verdict_on(answer: dict[str, Any], key: Key, runner: Runner) -> Verdict:
 
 
 def is_faulty(line: str, answer: dict[str, Any]) -> bool:
-    return any(line in faulty.splitlines() or line in faulty for faulty in answer["lines"])
+    return any(line in faulty for faulty in answer["lines"])
 
 
 def main() -> None:

@@ -27,7 +27,9 @@ def is_current(path: Path, content: bytes) -> bool:
         all(_same_test(old[name][test], recorded) for test, recorded in new[name].items())
         and len(old_prints[name]) == len(new_prints[name])
         and all(map(_same_fingerprint, old_prints[name], new_prints[name]))
-        and _same_steps(old_prints.get(RIGHT_STEPS, {}).get(name), new_prints[RIGHT_STEPS].get(name))
+        and _same_steps(
+            old_prints.get(RIGHT_STEPS, {}).get(name), new_prints[RIGHT_STEPS].get(name)
+        )
         for name in new
     )
 
@@ -36,7 +38,9 @@ def _same_steps(old: dict[str, Any] | None, new: dict[str, Any] | None) -> bool:
     """Ties and half precision fall differently from one machine to the next, so most decide."""
     if old is None or new is None or old.keys() != new.keys():
         return old == new
-    if any([m[:2] for m in old[t]["milestones"]] != [m[:2] for m in new[t]["milestones"]] for t in new):
+    if any(
+        [m[:2] for m in old[t]["milestones"]] != [m[:2] for m in new[t]["milestones"]] for t in new
+    ):
         return False
     found = []
     for test in new:

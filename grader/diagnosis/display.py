@@ -14,7 +14,7 @@ from grader.recording.recording import Array
 # Mid-tones and translucent fills, which read on a light or a dark page.
 _GREEN, _RED, _GREY = "46,160,67", "229,83,75", "140,140,140"
 _BLUE, _ORANGE = "56,139,253", "219,109,40"
-_MAX_DETAILS = 2
+_MAX_DETAILS = 1
 
 
 def as_text(verdict: Verdict, width: int = 96) -> str:
@@ -22,7 +22,7 @@ def as_text(verdict: Verdict, width: int = 96) -> str:
     for paragraph in _paragraphs(verdict):
         lines.append(textwrap.fill(paragraph, width, initial_indent="  ", subsequent_indent="  "))
     if verdict.listing:
-        lines += _listing_as_text(verdict.listing, width)
+        lines += _listing_as_text(verdict.listing, _heading(verdict, verdict.listing), width)
     for result, detail in _rows(verdict):
         lines.append(f"  {'pass' if result.passed else 'FAIL'}  {_title(result)}")
         lines += textwrap.wrap(detail, width, initial_indent=" " * 8, subsequent_indent=" " * 8)
@@ -42,7 +42,7 @@ def as_html(verdict: Verdict, brief: bool = False) -> str:
     body = [f"<div><b>{html.escape(verdict.exercise.name)}</b>: {_headline(verdict)}</div>"]
     body += [f'<div style="margin:6px 0">{markup(text)}</div>' for text in _paragraphs(verdict)]
     if verdict.listing:
-        body.append(_listing_as_html(verdict.listing))
+        body.append(_listing_as_html(verdict.listing, _heading(verdict, verdict.listing)))
     if verdict.picture:
         body.append(_picture(verdict.picture))
     for result, detail in _rows(verdict):
@@ -63,11 +63,16 @@ def as_html(verdict: Verdict, brief: bool = False) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(body)}</div>'
 
 
-def _listing_as_text(listing: Listing, width: int) -> list[str]:
+def _heading(verdict: Verdict, listing: Listing) -> str:
+    is_quoted = f"`{listing.call}`" in (verdict.explanation or "")
+    return "Your code, in that call:" if is_quoted else f"Your code, in the call `{listing.call}`:"
+
+
+def _listing_as_text(listing: Listing, heading: str, width: int) -> list[str]:
     def wrapped(text: str, first: str = "  ", rest: str = "  ") -> list[str]:
         return textwrap.wrap(text, width, initial_indent=first, subsequent_indent=rest)
 
-    rows = wrapped(f"Your code, in the call `{listing.call}`:")
+    rows = wrapped(heading)
     code = _dedented(listing)
     column = min(max(map(len, code)), width - 26)
     for line, text in zip(listing.lines, code, strict=True):
@@ -76,7 +81,7 @@ def _listing_as_text(listing: Listing, width: int) -> list[str]:
     return rows + wrapped(listing.explanation)
 
 
-def _listing_as_html(listing: Listing) -> str:
+def _listing_as_html(listing: Listing, heading: str) -> str:
     tints = {LineMark.GOOD: _GREEN, LineMark.FIRST: _RED, LineMark.SUSPECT: _ORANGE}
     rows = []
     for line, text in zip(listing.lines, _dedented(listing), strict=True):
@@ -90,7 +95,7 @@ def _listing_as_html(listing: Listing) -> str:
         )
     style = f"font-family:monospace;margin:4px 0;border:1px solid rgba({_GREY},0.4);padding:4px 0"
     return (
-        f"<div>Your code, in the call <code>{html.escape(listing.call)}</code>:</div>"
+        f"<div>{markup(heading)}</div>"
         f'<div style="{style}">{"".join(rows)}</div>'
         f'<div style="margin-bottom:6px">{markup(listing.explanation)}</div>'
     )
@@ -126,15 +131,13 @@ def _paragraphs(verdict: Verdict) -> Iterator[str]:
 
 def _rows(verdict: Verdict) -> Iterator[tuple[TestOutcome, str]]:
     """Details that would only repeat or dilute the diagnosis are left out."""
-    shown: list[str] = []
+    told = [r.kind for r in verdict.results if r.detail and r.detail in (verdict.diagnosis or "")]
+    room = _MAX_DETAILS
     for result in verdict.results:
-        is_new = result.detail not in (verdict.diagnosis or "") and result.detail not in shown
-        room = 1 if verdict.kind is VerdictKind.KNOWN else _MAX_DETAILS
-        if verdict.exercise.name == QUIZ or (is_new and not result.hidden and len(shown) < room):
-            shown.append(result.detail)
-            yield result, result.detail
-        else:
-            yield result, ""
+        is_shown = bool(room and result.detail) and not result.hidden and result.kind not in told
+        if is_shown:
+            told, room = [*told, result.kind], room - 1
+        yield result, result.detail if is_shown or verdict.exercise.name == QUIZ else ""
 
 
 def _title(result: TestOutcome) -> str:

@@ -36,14 +36,19 @@ def judge(
     if visible and got[visible[0]].stop is Stop.STUB:
         return not_started(exercise, f"{words[visible[0]]} {_HOW_TO_START}")
     results = tuple(
-        TestOutcome(recorded.title, test not in findings, words.get(test, ""), recorded.hidden)
+        TestOutcome(recorded.title, False, words[test], recorded.hidden, findings[test].kind)
+        if test in findings
+        else TestOutcome(recorded.title, True, hidden=recorded.hidden)
         for test, recorded in expected.items()
     )
     printed = next((got[test].printed for test in visible if got[test].printed), "")
     if not findings:
         return Verdict(exercise, VerdictKind.PASSED, 1.0, None, results, printed=printed)
     verdict = Verdict(exercise, VerdictKind.EXAMPLE, credit(got, expected, faults), None, results)
-    verdict = replace(verdict, picture=_picture(got, expected, findings), printed=printed)
+    first = next(iter(findings))
+    is_about_numbers = findings[first].basis > Basis.CHANGED_INPUT
+    picture = _picture(got[first], expected[first]) if is_about_numbers else None
+    verdict = replace(verdict, picture=picture, printed=printed)
     return _diagnosed(verdict, got, expected, findings, words, known_mistakes)
 
 
@@ -94,18 +99,17 @@ def _join(*sentences: str) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _picture(got: Recording, expected: Recording, findings: dict[str, Finding]) -> Picture | None:
-    for test in findings:
-        for name, value in expected[test].values.items():
-            ours, theirs = value.array, getattr(got[test].values.get(name), "array", None)
-            if expected[test].hidden or not name.startswith(_PICTURED):
-                continue
-            if ours is None or theirs is None or ours.ndim < 2 or ours.shape != theirs.shape:
-                continue
-            wrong = ~close(theirs, ours, value.tolerance)
-            if wrong.any():
-                leading = tuple(np.argwhere(wrong)[0][:-2].tolist())
-                window = (*leading, slice(_PICTURE_ROWS), slice(_PICTURE_COLUMNS))
-                label = f"{name}{list(leading) if leading else ''}"
-                return Picture(label, theirs[window], ours[window], wrong[window])
+def _picture(got: RecordedTest, expected: RecordedTest) -> Picture | None:
+    for name, value in expected.values.items():
+        ours, theirs = value.array, getattr(got.values.get(name), "array", None)
+        if expected.hidden or not name.startswith(_PICTURED):
+            continue
+        if ours is None or theirs is None or ours.ndim < 2 or ours.shape != theirs.shape:
+            continue
+        if (wrong := ~close(theirs, ours, value.tolerance)).any():
+            leading = tuple(np.argwhere(wrong)[0][:-2].tolist())
+            window = (*leading, slice(_PICTURE_ROWS), slice(_PICTURE_COLUMNS))
+            noun = next(noun for noun in _PICTURED if name.startswith(noun))
+            label = f"{noun}{list(leading) if leading else ''}"
+            return Picture(label, theirs[window], ours[window], wrong[window])
     return None

@@ -9,7 +9,7 @@ from grader.diagnosis.suspects import Comparison
 from grader.diagnosis.verdict import LineMark, ListedLine, Listing
 from grader.recording.tracing.trace import StepKind
 
-LINES_BEFORE, LINES_AFTER = 9, 3  # the first suspect
+LINES_BEFORE, LINES_AFTER = 9, 5  # the first suspect
 _ABOUT_VALUES = (Reason.FIRST_WRONG, Reason.OTHER_NUMBER, Reason.WRONG_RESULT)
 
 
@@ -30,9 +30,11 @@ def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:
     for index, step in enumerate(trace.steps):
         if step.call == pointer.call and step.summary and step.kind is not StepKind.LAYER:
             made[step.line].append(index)
-    # A line's result is what no later step on that line uses.
     results = {
-        line: [i for i in steps if not any(i in trace.steps[other].parents for other in steps)]
+        line: [i for i in steps if trace.steps[i].names]
+        or [
+            i for i in steps[-1:] if trace.steps[i].expression or "return" in trace.lines[line].text
+        ]
         for line, steps in made.items()
     }
     reached = made[first][-1] if made[first] else len(trace.steps)
@@ -47,7 +49,7 @@ def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:
             mark = LineMark.GOOD
         shown = dict.fromkeys(trace.steps[step].shown for step in steps)
         is_unfinished = pointer.reason is Reason.RAISES and index == first
-        beside = " ".join(list(shown)[:3]) + " …" * (len(shown) > 3)
+        beside = ", ".join(list(shown)[:3]) + ", …" * (len(shown) > 3)
         yield ListedLine(trace.lines[index].text, "" if is_unfinished else beside, mark)
 
 
@@ -59,7 +61,9 @@ def _window(pointer: Pointer, failed: Comparison) -> list[int]:
     starts = [i for i in near if i <= first and lines[i].text.startswith(("def ", "    def "))]
     start = starts[-1] if starts and not lines[near[0]].text.startswith("def ") else 0
     ends = [i for i in near if i > first and lines[i].text.startswith("    def ")]
-    return sorted({*(i for i in near if start <= i < min(ends, default=len(lines))), *pointer.lines})
+    return sorted(
+        {*(i for i in near if start <= i < min(ends, default=len(lines))), *pointer.lines}
+    )
 
 
 def _how_far(failed: Comparison, call: int) -> list[str]:

@@ -113,7 +113,8 @@ def _at_suspects(failed: Comparison, call: int, results: Sequence[int]) -> Point
     computed = [index for index in suspects if not failed.is_moved(index)]
     # The line may be right, and be given the wrong one of the right values.
     used = [i for i in failed.trace.behind([first]) if steps[i].line == steps[first].line]
-    given = sorted({parent for index in used for parent in steps[index].parents}, reverse=True)
+    parents = {parent for index in used for parent in steps[index].parents}
+    given = sorted(filter(failed.is_setting, parents), reverse=True)
     lines = [steps[i].line for i in (first, *independent[:2], *computed[:1], *given)]
     reason = Reason.OTHER_NUMBER if first in failed.good else Reason.FIRST_WRONG
     return _pointer(Reason.LAYER if steps[first].kind is StepKind.LAYER else reason, call, lines)

@@ -34,7 +34,7 @@ SENTENCES: dict[str, str] = {
     Stop.NOT_A_TUPLE: "`{name}` should return a tuple of {count} tensors, and gave {got}.",
     Stop.BAD_INPUT: "{message}",
     Stop.ERROR: "Your code raised an error{line:at} ({error:error}).{message:meaning}",
-    Stop.UNUSABLE_RESULT: "The test could not use your result ({error:error}).{message:meaning}",
+    Stop.UNUSABLE_RESULT: "The test ran into an error while using your answer ({error:error}).{message:meaning}",
     "incomplete": "The test did not get the results that it needs.",
     "incomparable": "Two of your results should agree in the test “{title}” They have different "
     "shapes, or one holds NaN.",
@@ -133,23 +133,23 @@ SENTENCES: dict[str, str] = {
 }
 
 # Under the listing of a student's code. The first group is by `pointer.Reason`.
-_RIGHT = "the right answers that the checker knows"
+_RIGHT = "the checker's right answers"
 LISTING_SENTENCES: dict[str, str] = {
-    "first wrong": f"Look at → first: on the way to the wrong result, it departs from {_RIGHT}.",
-    "other number": f"Look at → first: in {_RIGHT}, a variable of that name holds another number.",
-    "layer": f"Look at → first: {_RIGHT} make that layer with other arguments.",
+    "first wrong": f"Start at →: it computes a value that none of {_RIGHT} has.",
+    "other number": f"Start at →: in {_RIGHT}, a variable of that name holds another number.",
+    "layer": f"Start at →: {_RIGHT} make that layer with other arguments.",
     "parameter": "→ is the line that sets that attribute.",
     "raises": "→ is the line at which it stops.",
     "returns": "→ is the last line that ran.",
-    "discards": "Look at → first: it makes a new tensor, and nothing keeps it.",
+    "discards": "Start at →: it makes a new tensor, and nothing keeps it.",
     "changes input": "→ writes into the memory of an argument.",
     "changes dtype": "→ is where the result's dtype comes in.",
     "cuts gradient": "At →, a tensor that carries gradients gives one that doesn't.",
     "nan": "→ is the first line that gives NaN or +∞.",
     "loop": "Does the loop at → take the right number of steps?",
-    "branch": "Look at → first: it runs in this test, and not in the one before, which passes.",
+    "branch": "Start at →: it runs in this test, and not in the one before, which passes.",
     "wrong result": "→ makes the result. Does it use the right values, and is a step missing?",
-    "other suspects": "The fault may also lie at ?.",
+    "other suspects": "If that line is as you meant it, try those with a question mark.",
     "good": "✓ marks a value that a right answer computes too.",
     "reaches": "Your code computes {last}, but none of its values is what comes next: {missing}.",
     "misses": "None of your values is what comes first: {missing}.",

@@ -8,7 +8,14 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from grader.diagnosis.right_steps import Matcher, RightSteps, after_chance, form_of, is_one_number, plain_name
+from grader.diagnosis.right_steps import (
+    Matcher,
+    RightSteps,
+    after_chance,
+    form_of,
+    is_one_number,
+    plain_name,
+)
 from grader.recording.tracing.trace import NO_LINE, Step, StepKind, Trace
 
 _NO_EVIDENCE = (StepKind.INPUT, StepKind.OTHER)
@@ -20,7 +27,7 @@ class Comparison:
     """One trace, held against the right answers' steps in the same test."""
 
     def __init__(self, trace: Trace, right: RightSteps, tolerance: float) -> None:
-        """`tolerance` is the test's, for a single entry. A summary averages many, so it gets less."""
+        """`tolerance` is for a single entry. A summary averages many, so it gets less."""
         self.trace, self.right, self.matcher = trace, right, Matcher(right, 0.3 * tolerance)
         self._steps = trace.steps
         self._uncertain = after_chance(trace) if right.is_random else set()
@@ -42,7 +49,11 @@ class Comparison:
         named = self.right.named_numbers
         theirs = [x for each in named[step.call : step.call + 1] for x in each.get(name, ())]
         theirs = theirs or [x for each in named for x in each.get(name, ())]
-        near = [x for x in theirs if math.isclose(x, size, rel_tol=1e-4) or math.isclose(x * size, 1, rel_tol=1e-4)]
+        near = [
+            x
+            for x in theirs
+            if math.isclose(x, size, rel_tol=1e-4) or math.isclose(x * size, 1, rel_tol=1e-4)
+        ]
         return len(name) > 1 and bool(theirs) and not near
 
     def wrong_results(self, call: int) -> list[int]:
@@ -63,7 +74,10 @@ class Comparison:
         found, waiting = set[int](), list(results)
         while waiting:
             if (index := waiting.pop()) not in found and (
-                index not in self.good or index in self._uncertain or self._steps[index].is_uniform or self.is_misnamed(index)
+                index not in self.good
+                or index in self._uncertain
+                or self._steps[index].is_uniform
+                or self.is_misnamed(index)
             ):
                 found.add(index)
                 waiting += self._steps[index].parents
@@ -77,6 +91,10 @@ class Comparison:
         """Whether it is good, and could hardly be so by chance."""
         return index in self.good and bool(self._vouches_for(index))
 
+    def is_setting(self, index: int) -> bool:
+        """Whether it is a number, a mask or the like: one of many that right answers have."""
+        return self._levels[index] < 3
+
     def is_moved(self, index: int) -> bool:
         """Whether it only holds its numbers in other places than a right answer does."""
         return self._steps[index].kind in _MOVES or self.matcher.has_numbers(self._steps[index])
@@ -84,7 +102,7 @@ class Comparison:
     def _is_same(self, step: Step, form: str, summary: list[float]) -> bool:
         if form and form_of(step) != form:
             return False
-        return not summary or bool(self.matcher.near(step, summary).all())
+        return not summary or bool(self.matcher.near(step, [summary]).all())
 
     def _can_be_blamed(self, index: int) -> bool:
         step = self._steps[index]
@@ -111,7 +129,11 @@ class Comparison:
 
     def _vouches_for(self, index: int) -> int:
         step = self._steps[index]
-        if step.kind in (*_NO_EVIDENCE, StepKind.LAYER, StepKind.RANDOM) or not step.summary or step.is_uniform:
+        if (
+            step.kind in (*_NO_EVIDENCE, StepKind.LAYER, StepKind.RANDOM)
+            or not step.summary
+            or step.is_uniform
+        ):
             return 0
         is_small_integer = step.summary[0] <= _SMALL and step.summary[0].is_integer()
         if abs(step.summary[1]) in (0, 1) and is_small_integer:

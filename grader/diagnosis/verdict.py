@@ -26,6 +26,7 @@ class TestOutcome:
     passed: bool
     detail: str = ""
     hidden: bool = False
+    kind: str = ""  # of the finding that `detail` tells
 
 
 @dataclass(frozen=True)

@@ -61,12 +61,12 @@ class _Wording(Formatter):
         return subject[0].lower() + subject[1:]
 
     def as_shape(self, shape: Sequence[int]) -> str:
-        return f"({', '.join(map(str, shape))})"
+        return str(tuple(shape))
 
     def as_axes(self, shape: Sequence[int]) -> str:
         names = self._axes or [""] * len(shape)
         sizes = [f"{name}={n}" if name else str(n) for name, n in zip(names, shape, strict=True)]
-        return f"({', '.join(sizes)})"
+        return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
 
     def as_products(self, shape: Sequence[int]) -> str:
         unexpected = [size for size in shape if size not in self._facts["wanted"]]
@@ -81,11 +81,16 @@ class _Wording(Formatter):
     def as_factor(self, factor: float) -> str:
         """Such as "0.354, which is 1/√d_k here"."""
         forms = {"{}": 1.0, "√{}": 0.5, "1/{}": -1.0, "1/√{}": -0.5}
+        is_common = round(max(abs(factor), 1 / (abs(factor) or 1)), 2) in (
+            2,
+            3,
+            4,
+        )  # too many causes
         readings = [
             form.format(name)
             for name, size in self._test.sizes.items()
             for form, power in forms.items()
-            if size > 1 and math.isclose(factor, size**power, rel_tol=1e-3)
+            if size > 1 and not is_common and math.isclose(factor, size**power, rel_tol=1e-3)
         ]
         return f"{factor:.4g}" + (f", which is {' or '.join(readings)} here" if readings else "")
 

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 MAX_SHOWN_ELEMENTS = 16
@@ -70,16 +71,16 @@ def _hold(value: object) -> Callable[[], object]:
 
 def _show(value: object) -> str:
     if isinstance(value, Tensor):
-        is_small = value.numel() <= MAX_SHOWN_ELEMENTS
+        is_small = value.numel() <= MAX_SHOWN_ELEMENTS // (4 if value.is_floating_point() else 1)
         return _show_numbers(value.tolist()) if is_small else f"<shape {tuple(value.shape)}>"
     if isinstance(value, list | tuple) and len(value) <= MAX_SHOWN_ELEMENTS:
-        return _show_numbers(value) if all(type(x) is int for x in value) else "…"
+        return repr(value) if all(type(x) is int for x in value) else "…"
     if isinstance(value, float):
         return f"{value:.4g}"
-    return repr(value) if isinstance(value, int | str | None) else "…"
+    return repr(value) if isinstance(value, int | str | torch.dtype | None) else "…"
 
 
 def _show_numbers(numbers: object) -> str:
-    if isinstance(numbers, list | tuple):
+    if isinstance(numbers, list):
         return f"[{', '.join(map(_show_numbers, numbers))}]"
     return f"{numbers:.3g}" if isinstance(numbers, float) else str(numbers)

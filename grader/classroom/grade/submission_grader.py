@@ -129,6 +129,8 @@ def _exercises(score: Score) -> dict[str, dict[str, object]]:
     shown = score.as_dict()["exercises"]
     for name, verdict in score.verdicts.items():
         shown[name]["rung"] = verdict.kind  # its name in format 1
+        if verdict.mistake:
+            shown[name]["mistake"] = verdict.mistake
         if name == QUIZ:
             shown[name]["notes"] = {r.title: r.detail for r in verdict.results if not r.passed}
     return shown

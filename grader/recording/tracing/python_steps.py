@@ -105,7 +105,7 @@ class PythonSteps:
         callers = self._callers(frame)
         code = frame.f_code
         for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-            value = frame.f_locals.get(name)
+            value: Any = frame.f_locals.get(name)
             if type(value) in (int, float) and not callers:
                 self.call.numbers.append(value)
             elif type(value) in (int, float) and not code.co_name.startswith("<"):
@@ -122,10 +122,14 @@ class PythonSteps:
         settings = [float(x) for x in map(arguments.get, names) if isinstance(x, int | float)]
         step = self._step(caller, self.named(caller, self.source.expression(caller)[0]))
         step.line = self.source.line(caller)
-        step.shown = ("nn." if type(layer).__module__.startswith("torch") else "") + type(layer).__name__
+        step.shown = ("nn." if type(layer).__module__.startswith("torch") else "") + type(
+            layer
+        ).__name__
         digest = zlib.crc32(repr((step.shown, settings)).encode())
         step.kind, step.summary = StepKind.LAYER, summarise([digest % 2**16, digest >> 16, 9e4])
-        step.parents += [self._log.layers[id(x)][1] for x in arguments.values() if id(x) in self._log.layers]  # fmt: skip
+        step.parents += [
+            self._log.layers[id(x)][1] for x in arguments.values() if id(x) in self._log.layers
+        ]
         self._log.layers[id(layer)] = layer, self._log.add(step)
 
     def _finish(self, frame: FrameType) -> None:

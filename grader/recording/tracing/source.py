@@ -56,7 +56,15 @@ class Statement:
     @cached_property
     def arithmetic(self) -> list[CodeType]:
         """Its subexpressions that hold only names, numbers and operators."""
-        plain = (ast.BinOp, ast.UnaryOp, ast.Name, ast.Constant, ast.operator, ast.unaryop, ast.Load)
+        plain = (
+            ast.BinOp,
+            ast.UnaryOp,
+            ast.Name,
+            ast.Constant,
+            ast.operator,
+            ast.unaryop,
+            ast.Load,
+        )
         return [
             compile(ast.Expression(node), "<string>", "eval")
             for node in self.nodes

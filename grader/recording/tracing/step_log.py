@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -101,7 +102,7 @@ def memory_of(tensor: Tensor) -> int:
 
 
 def _numbers(value: object) -> np.ndarray | None:
-    items = value if isinstance(value, list | tuple) else [value]
+    items: Any = value if isinstance(value, list | tuple) else [value]
     are_numbers = all(type(x) in (int, float, bool) and abs(x) < 2**62 for x in items[:MAX_ITEMS])
     return np.array(value) if are_numbers and 0 < len(items) <= MAX_ITEMS else None
 

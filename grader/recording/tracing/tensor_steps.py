@@ -64,7 +64,11 @@ class TensorSteps:
         parents = [step for steps, _ in behind for step in steps]
         parents += layers + self._python.named(own, span)
         is_random = name.startswith(_RANDOM) or any(chance for _, chance in behind)
-        kind = StepKind.REARRANGED if name in _REARRANGING and not inside_a_layer else StepKind.COMPUTED  # fmt: skip
+        kind = (
+            StepKind.REARRANGED
+            if name in _REARRANGING and not inside_a_layer
+            else StepKind.COMPUTED
+        )
         step = Step(StepKind.RANDOM if is_random else kind, self._log.call, source.line(own))
         step.parents, step.expression = list(set(parents)), expression
         step.is_discarded = function.statement.discards(span) and not inside_a_layer

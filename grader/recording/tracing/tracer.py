@@ -102,14 +102,15 @@ class Tracer(TorchFunctionMode):
         try:
             return action(*facts)
         except Exception:  # CannotFollow, or a value that is unlike any that we foresaw
-            if __import__("os").environ.get("DEBUG_TRACE"): __import__("traceback").print_exc(file=sys.__stderr__)
             self._has_stopped = True
             return None
         finally:
             self._is_noting = False
 
 
-def _fixed_dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def _fixed_dropout(
+    x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """The same draw for every answer, so that what follows it can be compared."""
     if not (training and 0 < p < 1):
         return F.dropout(x, p, training, inplace)
