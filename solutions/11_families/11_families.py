@@ -441,6 +441,8 @@ print(torch.zeros_like(medals).scatter(-1, came_from, medals))  # in the origina
 # - `top_k` is any positive integer, even one larger than the vocabulary. `top_p` is above 0 and at
 #   most 1. `None` switches either off. The most likely token always survives.
 # - Logits may be large, and some in a row may be −∞ already.
+# - They may be in half precision, which is too coarse for a running total over a real vocabulary of
+#   49,152 tokens. The right number of them must still survive.
 # - Ties between finite logits are not tested, and nor is a running total that falls exactly on $p$
 #   before the last token.
 #

@@ -13,7 +13,11 @@ LABELS = "ids.masked_fill(~selected, -100)"
 LOSS = "sequence_loss(model(corrupted), labels, pad_id=-100)"
 EACH = 'F.cross_entropy(model(corrupted).mT, labels, reduction="none")'
 CROSSED = "p.cumsum(dim=-1) - p >= top_p"
+TOP_K = "removed[..., top_k:] = True"
 UNSORTED = "removed.scatter(-1, order, removed)"
+REMOVE = f"logits.masked_fill({UNSORTED}, -math.inf)"
+ENCODED = f"self.encoder(self.embedding(ids), {PADDING})"
+FILTERED = "filter_logits(logits.float(), temperature, top_k, top_p)"
 MULTINOMIAL = "torch.multinomial(p.reshape(-1, p.shape[-1]), 1).reshape(p.shape[:-1])"
 
 MISTAKES = [
@@ -61,6 +65,24 @@ MISTAKES = [
         "a random token of its own",
     ),
     Symptom(
+        "mlm-one-fate-a-column",
+        "mask_tokens",
+        {f"fate = {DRAW}": "fate = torch.rand(ids.shape[-1], device=ids.device)"},
+        "draw its own fate",
+    ),
+    Symptom(
+        "mlm-specials-must-be-a-list",
+        "mask_tokens",
+        {"new_tensor(special_ids)": "new_tensor(special_ids + [mask_id])"},
+        "an empty tuple",
+    ),
+    Symptom(
+        "mlm-flattened",
+        "mask_tokens",
+        {"return corrupted,": "return corrupted.flatten(),"},
+        "don't have the shape of `ids`",
+    ),
+    Symptom(
         "mlm-draws-on-the-cpu",
         "mask_tokens",
         {f"fate = {DRAW}": "fate = torch.rand(ids.shape)"},
@@ -74,6 +96,35 @@ MISTAKES = [
         "the MASK token in the input: to fill a gap, the model needs both sides of it.",
     ),
     Symptom("mlm-sees-padding", "MaskedLanguageModel", {PADDING: "None"}, "hides the padded keys"),
+    Symptom(
+        "mlm-hides-padded-queries",
+        "MaskedLanguageModel",
+        {PADDING: f"{PADDING}.mT"},
+        "hides the padded keys",
+    ),
+    Mistake(
+        "mlm-mask-inverted",
+        "MaskedLanguageModel",
+        {PADDING: f"~{PADDING}"},
+        "Your mask hides the real tokens and shows the padding. In our masks, True means may "
+        "attend.",
+    ),
+    Symptom(
+        "mlm-mask-of-floats", "MaskedLanguageModel", {PADDING: f"{PADDING}.float()"}, "boolean"
+    ),
+    Symptom(
+        "mlm-fixed-max-len",
+        "MaskedLanguageModel",
+        {"d_model, max_len)": "d_model, 512)"},
+        "Does `max_len` reach",
+    ),
+    Mistake(
+        "mlm-embedding-scaled-twice",
+        "MaskedLanguageModel",
+        {"self.embedding(ids)": "self.embedding(ids) * math.sqrt(self.head.in_features)"},
+        "You multiply the embedding's output by √d_model. `InputEmbedding` has scaled its tokens "
+        "already.",
+    ),
     Mistake(
         "mlm-pad-id-ignored",
         "MaskedLanguageModel",
@@ -92,6 +143,12 @@ MISTAKES = [
         {f"{PADDING}))": f"{PADDING})).softmax(-1)"},
         "You return probabilities. The loss and the sampler expect logits, and do the softmax "
         "themselves.",
+    ),
+    Mistake(
+        "mlm-returns-log-probabilities",
+        "MaskedLanguageModel",
+        {f"{PADDING}))": f"{PADDING})).log_softmax(-1)"},
+        "You return log-probabilities. The exercise asks for logits, just as the head gives them.",
     ),
     Mistake(
         "mlm-loss-everywhere",
@@ -154,6 +211,46 @@ MISTAKES = [
         "You add up the right losses, but divide by the number of all positions. The mean is over "
         "the selected ones.",
     ),
+    Mistake(
+        "mlm-loss-summed",
+        "masked_lm_loss",
+        {LOSS: f"{EACH}.sum()"},
+        "Your loss is the sum over the selected positions, so it grows with their number. It "
+        "should be their mean.",
+    ),
+    Mistake(
+        "mlm-loss-mean-of-rows",
+        "masked_lm_loss",
+        {LOSS: f"({EACH}.sum(1) / selected.sum(1).clamp(min=1)).mean()"},
+        "You take a mean for each row first, so a token counts for more in a row with few "
+        "selected. Every selected token should count equally.",
+    ),
+    Mistake(
+        "mlm-loss-wrong-sign",
+        "masked_lm_loss",
+        {LOSS: f"-{LOSS}"},
+        "Your loss has the wrong sign. The logarithm of a probability is negative, and a loss "
+        "should fall as that probability rises.",
+    ),
+    Mistake(
+        "mlm-loss-softmax-over-positions",
+        "masked_lm_loss",
+        {LOSS: "F.nll_loss(model(corrupted).log_softmax(1).mT, labels).nan_to_num()"},
+        "Your softmax runs along the positions of a row. The probabilities of one position should "
+        "sum to 1 over the vocabulary.",
+    ),
+    Symptom(
+        "mlm-loss-of-the-unselected",
+        "masked_lm_loss",
+        {"~selected": "selected"},
+        "yet your loss is 0",
+    ),
+    Symptom(
+        "mlm-loss-constant-when-empty",
+        "masked_lm_loss",
+        {LOSS: f"{LOSS} if selected.any() else model(corrupted).new_zeros(())"},
+        "cut off from the model",
+    ),
     Symptom(
         "mlm-loss-nan-when-empty",
         "masked_lm_loss",
@@ -185,8 +282,8 @@ MISTAKES = [
         "spans-wrap-round",
         "corrupt_spans",
         {"in_span = False": "in_span = bool(selected[-1])"},
-        "When the text both starts and ends with a span, the first gets no sentinel. You treat the "
-        "last token as the one before the first, as index −1 or `roll` would.",
+        "When the text both starts and ends with a span, the first gets no sentinel. Does index "
+        "−1, or `roll`, make the last token the one before the first?",
     ),
     Mistake(
         "spans-sentinels-counted-up",
@@ -194,6 +291,25 @@ MISTAKES = [
         {"iter(sentinel_ids)": "iter(range(sentinel_ids[0], 10**6))"},
         "You count upwards from the first sentinel. The ids in `sentinel_ids` need not be "
         "consecutive.",
+    ),
+    Mistake(
+        "spans-sentinels-counted-down",
+        "corrupt_spans",
+        {"iter(sentinel_ids)": "iter(range(sentinel_ids[0], -99, -1))"},
+        "You count downwards from the first sentinel. Each span's sentinel is an entry of "
+        "`sentinel_ids`, whatever numbers that holds.",
+    ),
+    Mistake(
+        "spans-first-sentinel-skipped",
+        "corrupt_spans",
+        {"iter(sentinel_ids)": "iter(sentinel_ids[1:])"},
+        "Your first span gets the second sentinel. Is a count raised before it is used?",
+    ),
+    Mistake(
+        "spans-no-bos",
+        "corrupt_spans",
+        {"[], [bos_id]": "[], []"},
+        "Your target doesn't start with BOS, which the decoder needs as its first input.",
     ),
     Mistake(
         "spans-no-eos",
@@ -226,8 +342,8 @@ MISTAKES = [
         "top-p-not-unsorted",
         "filter_logits",
         {UNSORTED: "removed.gather(-1, order)"},
-        "The right number of tokens survive, but the wrong ones. You gather with the sort's "
-        "indices, which applies the sort a second time instead of undoing it.",
+        "The right number of tokens survive, but the wrong ones: it is as if the sort were applied "
+        "a second time instead of being undone. Do you gather with the sort's indices?",
     ),
     Mistake(
         "filter-left-sorted",
@@ -262,6 +378,43 @@ MISTAKES = [
         "Top-p adds up the probabilities from before top-k, so it keeps too many tokens. After "
         "top-k, the survivors share the whole probability.",
     ),
+    Mistake(
+        "top-p-softmax-over-rows",
+        "filter_logits",
+        {"softmax(dim=-1)": "softmax(dim=0)"},
+        "Top-p adds up numbers that are normalised down the first axis. Each row's probabilities "
+        "should sum to 1 over the vocabulary, which is the last axis.",
+    ),
+    Symptom(
+        "top-p-total-in-half-precision",
+        "filter_logits",
+        {"logits.float()": "logits", " and top_p < 1": ""},
+        "In which dtype is your running total",
+    ),
+    Symptom(
+        "top-p-total-in-half-precision-below-one",
+        "filter_logits",
+        {"logits.float()": "logits"},
+        "In which dtype is your running total",
+    ),
+    Symptom(
+        "top-k-threshold-without-its-axis",
+        "filter_logits",
+        {TOP_K: "removed = ranked < ranked[..., min(top_k, ranked.shape[-1]) - 1]"},
+        "its own k-th largest",
+    ),
+    Symptom(
+        "top-k-ranks-probabilities",
+        "filter_logits",
+        {TOP_K: "removed = (p := ranked.softmax(-1)) < p[..., :top_k][..., -1:]"},
+        "rank probabilities",
+    ),
+    Symptom(
+        "filter-multiplies-by-infinity",
+        "filter_logits",
+        {REMOVE: f"logits - {UNSORTED} * math.inf if removed.any() else logits"},
+        "multiplied by 0",
+    ),
     Symptom(
         "filter-fills-with-zero",
         "filter_logits",
@@ -291,6 +444,24 @@ MISTAKES = [
         "sample_token",
         {MULTINOMIAL: "p.argmax(dim=-1)"},
         "a random draw of its own",
+    ),
+    Symptom(
+        "sampling-with-uniform-noise",
+        "sample_token",
+        {MULTINOMIAL: "(p / torch.rand_like(p)).argmax(-1)"},
+        "does the noise have the right distribution",
+    ),
+    Symptom(
+        "sampling-softmax-over-rows",
+        "sample_token",
+        {"softmax(dim=-1)": "softmax(dim=0)"},
+        "along the last axis",
+    ),
+    Symptom(
+        "sampling-keeps-an-axis",
+        "sample_token",
+        {".reshape(p.shape[:-1])": ""},
+        "axis of size 1 left over",
     ),
     Symptom(
         "sampling-ignores-top-p",
@@ -346,6 +517,35 @@ RIGHT_ANSWERS = [
         {f"{PADDING}))": "(ids != self.pad_id)[:, None, None])) * (ids != self.pad_id)[..., None]"},
     ),
     RightAnswer(
+        "masked-loss-by-flattening",
+        "masked_lm_loss",
+        """
+        def masked_lm_loss(model, ids, corrupted, selected):
+            logits = model(corrupted)
+            labels = ids.clone()
+            labels[~selected] = -100
+            flat_logits = logits.reshape(-1, logits.size(-1))
+            flat_labels = labels.reshape(-1)
+            each = F.cross_entropy(flat_logits, flat_labels, reduction="none")
+            total = each.sum()
+            count = selected.sum()
+            return total / count.clamp(min=1)
+        """,
+    ),
+    RightAnswer(
+        "masked-loss-by-log-probabilities",
+        "masked_lm_loss",
+        """
+        def masked_lm_loss(model, ids, corrupted, selected):
+            logits = model(corrupted)
+            log_probs = F.log_softmax(logits, dim=-1)
+            picked = log_probs.gather(-1, ids.unsqueeze(-1)).squeeze(-1)
+            surprise = -picked
+            counted = surprise[selected]
+            return counted.sum() / max(len(counted), 1)
+        """,
+    ),
+    RightAnswer(
         "masked-loss-by-indexing",
         "masked_lm_loss",
         """
@@ -378,6 +578,64 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "spans-by-their-bounds",
+        "corrupt_spans",
+        """
+        def corrupt_spans(ids, selected, sentinel_ids, bos_id=1, eos_id=2):
+            edges = F.pad(selected.long(), (1, 1)).diff()
+            starts = (edges == 1).nonzero().flatten().tolist()
+            ends = (edges == -1).nonzero().flatten().tolist()
+            source, target, done = [], [ids.new_tensor([bos_id])], 0
+            for number, (start, end) in enumerate(zip(starts, ends)):
+                sentinel = ids.new_tensor([sentinel_ids[number]])
+                source += [ids[done:start], sentinel]
+                target += [sentinel, ids[start:end]]
+                done = end
+            return torch.cat([*source, ids[done:]]), torch.cat([*target, ids.new_tensor([eos_id])])
+        """,
+    ),
+    RightAnswer(
+        "filter-as-in-transformers",
+        "filter_logits",
+        """
+        def filter_logits(logits, temperature=1.0, top_k=None, top_p=None):
+            scores = logits / temperature
+            if top_k is not None:
+                best, _ = torch.topk(scores, min(top_k, scores.size(-1)))
+                too_low = scores < best[..., -1, None]
+                scores = scores.masked_fill(too_low, -math.inf)
+            if top_p is not None:
+                rising, indices = torch.sort(scores, descending=False)
+                probs = rising.softmax(dim=-1)
+                totals = probs.cumsum(dim=-1)
+                sorted_remove = totals <= 1 - top_p
+                sorted_remove[..., -1:] = False
+                remove = sorted_remove.scatter(-1, indices, sorted_remove)
+                scores = scores.masked_fill(remove, -math.inf)
+            return scores
+        """,
+    ),
+    RightAnswer(
+        "filter-by-what-is-kept",
+        "filter_logits",
+        """
+        def filter_logits(logits, temperature=1.0, top_k=None, top_p=None):
+            scaled = logits / temperature
+            if top_k is not None:
+                values, indices = scaled.topk(min(top_k, scaled.shape[-1]))
+                scaled = torch.full_like(scaled, -math.inf).scatter(-1, indices, values)
+            if top_p is not None:
+                probs = scaled.float().softmax(-1)
+                sorted_probs, order = probs.sort(descending=True)
+                totals = sorted_probs.cumsum(-1)
+                before = totals - sorted_probs
+                sorted_keep = before < top_p
+                keep = torch.zeros_like(sorted_keep).scatter(-1, order, sorted_keep)
+                scaled = torch.where(keep, scaled, -math.inf)
+            return scaled
+        """,
+    ),
+    RightAnswer(
         "filter-by-thresholds-and-a-shifted-mask",
         "filter_logits",
         """
@@ -387,7 +645,7 @@ RIGHT_ANSWERS = [
                 x[x < x.topk(min(top_k, x.shape[-1])).values[..., -1:]] = -torch.inf
             if top_p is not None:
                 values, indices = x.sort(descending=True)
-                over = (values.softmax(-1).cumsum(-1) > top_p).roll(1, -1)
+                over = (values.float().softmax(-1).cumsum(-1) > top_p).roll(1, -1)
                 over[..., 0] = False
                 x = torch.where(over.gather(-1, indices.argsort()), -torch.inf, x)
             return x
@@ -417,6 +675,30 @@ RIGHT_ANSWERS = [
         },
     ),
 ]
+
+STEPS = {
+    "MaskedLanguageModel": {
+        "self.embedding(ids)": "the embedded tokens",
+        PADDING: "the padding mask",
+        ENCODED: "the encoder's output",
+        f"self.head({ENCODED})": "the logits",
+    },
+    "masked_lm_loss": {
+        "model(corrupted)": "the logits for the corrupted text",
+        LOSS: "the mean loss of the selected tokens",
+    },
+    "corrupt_spans": {
+        "ids.new_tensor(source)": "the source",
+        "ids.new_tensor([*target, eos_id])": "the target",
+    },
+    "filter_logits": {
+        "logits / temperature": "the logits after the temperature",
+        "p": "the sorted probabilities",
+        "p.cumsum(dim=-1)": "the running totals",
+        REMOVE: "the filtered logits",
+    },
+    "sample_token": {FILTERED: "the filtered logits", "p": "the probabilities"},
+}
 
 QUIZ_NOTES = {
     1: {
