@@ -16,10 +16,23 @@ OWN_CACHE = "None if cache is None else cache[depth]"
 NEW_CACHE = "[KVCache() for _ in self.layers]"
 READ = "model(pieces[-1][None], cache)"
 SAMPLE = "sample_token(logits, temperature, top_k, top_p)"
-UNMASKED = (
-    "With a cache, nothing is masked, so the early tokens of a prompt see the later ones. Either "
-    "the mask is left out, or it is shifted too far because `cache.length` is read after `append`."
+HEAD = "F.linear(self.norm(x), self.tokens.weight)"
+SCORES = f"q @ repeat_kv(k, {GROUP}).mT / math.sqrt(q.shape[-1])"
+AVERAGE = f" @ repeat_kv(v, {GROUP})"
+NO_DISTANCE = (
+    "Your scores don't depend on how far apart two tokens are. Are queries and keys rotated, and "
+    "are the tokens on the second-to-last axis when `rope` gets them? If the heads are there, the "
+    "positions run along the heads."
 )
+UNMASKED = (
+    "With a cache, the early tokens of a prompt see the later ones. Is the mask left out, or "
+    "shifted too far because `cache.length` is read after `append`?"
+)
+
+
+def scaled_by(factor: str) -> dict[str, str]:
+    return {"enable_gqa=True": f"scale={factor}, enable_gqa=True"}
+
 
 MISTAKES = [
     Mistake(
@@ -53,12 +66,18 @@ MISTAKES = [
         {STORE: "self.keys, self.values, self.length = k, v, self.length + 1"},
         "may bring any number of tokens",
     ),
+    Symptom(
+        "cache-drops-the-oldest",
+        "KVCache",
+        {STORE: f"k, v = k[:, :, -4096:], v[:, :, -4096:]\n        {STORE}"},
+        "a largest size",
+    ),
     Mistake(
         "cache-bytes-keys-only",
         "kv_cache_bytes",
         {"2 * ": ""},
-        "You get half the size. Each token leaves both a key and a value, and each of their "
-        "numbers takes as many bytes as the dtype says.",
+        "You get half the size, whatever the dtype. Does your count include both a key and a value "
+        "for each token?",
     ),
     Mistake(
         "cache-bytes-counts-numbers",
@@ -71,7 +90,27 @@ MISTAKES = [
         "cache-bytes-counts-bits",
         "kv_cache_bytes",
         {"dtype.itemsize": "dtype.itemsize * 8"},
-        "Your result is 8 times too large: it counts bits, not bytes.",
+        "Your result is 8 times too large. Does it count bits, and not bytes?",
+    ),
+    Mistake(
+        "cache-bytes-always-two",
+        "kv_cache_bytes",
+        {"dtype.itemsize": "2"},
+        "You count 2 bytes for a number, whatever the dtype. That is right only for the 16-bit "
+        "ones.",
+    ),
+    Mistake(
+        "cache-bytes-of-one-sequence",
+        "kv_cache_bytes",
+        {" * batch": ""},
+        "Your result is the size for one sequence, whatever `batch` is. Each sequence has a cache "
+        "of its own.",
+    ),
+    Symptom(
+        "cache-bytes-of-floats-only",
+        "kv_cache_bytes",
+        {"dtype.itemsize": "torch.finfo(dtype).bits // 8"},
+        "integers included",
     ),
     Mistake(
         "cache-bytes-quadratic",
@@ -131,6 +170,147 @@ MISTAKES = [
         {UNPACK: f"{UNPACK}\n        v = rope(v, positions, self.rope_base)"},
         "You rotate the values too. Positions should affect only the scores.",
     ),
+    Mistake("gqa-not-rotated", GQA, {ROTATE: "torch.cat([q, k], dim=1)"}, NO_DISTANCE),
+    Mistake(
+        "gqa-rotated-along-heads",
+        GQA,
+        {
+            UNPACK: "q, k = (rope(t.transpose(1, 2), torch.arange(t.shape[1], device=x.device), "
+            "self.rope_base).transpose(1, 2) for t in (q, k))"
+        },
+        NO_DISTANCE,
+    ),
+    Mistake(
+        "gqa-keys-not-rotated",
+        GQA,
+        {UNPACK: "q = rotated[:, : self.n_heads]"},
+        "Only your queries are rotated. A score depends on the distance between two tokens only if "
+        "the key is turned too.",
+    ),
+    Mistake(
+        "gqa-rotated-before-splitting",
+        GQA,
+        {
+            "self.w_q(x)": "rope(self.w_q(x), positions, self.rope_base)",
+            "self.w_k(x)": "rope(self.w_k(x), positions, self.rope_base)",
+            UNPACK: "",
+        },
+        "You rotate the queries and keys before they are split into heads, so channels of "
+        "different heads are paired. Each head is rotated by itself.",
+    ),
+    Mistake(
+        "gqa-not-scaled",
+        GQA,
+        scaled_by("1.0"),
+        "Your scores are the plain dot products. They should be divided by √d_head.",
+    ),
+    Mistake(
+        "gqa-scaled-by-d-model",
+        GQA,
+        scaled_by("x.shape[-1] ** -0.5"),
+        "Your scores are divided by √d_model. Each dot product runs over the features of one head, "
+        "so the divisor is √d_head.",
+    ),
+    Mistake(
+        "gqa-scaled-twice",
+        GQA,
+        scaled_by("1 / q.shape[-1]"),
+        "Your scores are divided by d_head, not by its square root. Is the root missing, or do you "
+        "scale them before a function that scales them too?",
+    ),
+    Mistake(
+        "gqa-softmax-over-queries",
+        GQA,
+        {ATTEND: f"({SCORES}).masked_fill(~mask, -math.inf).softmax(-2){AVERAGE}"},
+        "Your softmax runs over the queries. Each query's weights should sum to 1 over the keys.",
+    ),
+    Mistake(
+        "gqa-split-without-transposing",
+        GQA,
+        {
+            f"split_heads(self.w_{name}(x), self.{heads})": f"self.w_{name}(x).view("
+            f"len(x), self.{heads}, x.shape[1], -1)"
+            for name, heads in (("q", "n_heads"), ("k", "n_kv_heads"), ("v", "n_kv_heads"))
+        },
+        "Your heads hold pieces of the wrong tokens. Do you reshape straight to (batch, heads, "
+        "new, d_head)? A reshape keeps the order of the elements, and can't move an axis.",
+    ),
+    Mistake(
+        "gqa-merged-without-transposing",
+        GQA,
+        {"merge_heads(heads)": "heads.reshape(x.shape)"},
+        "Your merged vectors hold pieces of the wrong tokens. Do you reshape while the heads still "
+        "come before the tokens? A reshape can't move an axis.",
+    ),
+    Mistake(
+        "gqa-no-output-projection",
+        GQA,
+        {"self.w_o(merge_heads(heads))": "merge_heads(heads)"},
+        "You return the merged heads as they are. They have not been through `w_o`.",
+    ),
+    Mistake(
+        "gqa-mask-of-floats",
+        GQA,
+        {MASK: f"({MASK}).to(x.dtype)"},
+        "Your mask's ones and zeros are added to the scores, which blocks nothing. Is it a float "
+        "tensor? torch's attention adds a float mask, and blocks only with a boolean one.",
+    ),
+    Mistake(
+        "gqa-mask-inverted",
+        GQA,
+        {MASK: "seen > positions[:, None]"},
+        "Your mask is inverted: a token sees only the ones after it. In our masks, and in "
+        "`F.scaled_dot_product_attention`, True means may attend.",
+    ),
+    Mistake(
+        "gqa-mask-transposed",
+        GQA,
+        {MASK: "seen >= positions[:, None]"},
+        "A token sees itself and the ones after it, and should see itself and the ones before it. "
+        "A mask's rows are queries, and its columns are keys.",
+    ),
+    Mistake(
+        "gqa-mask-hides-itself",
+        GQA,
+        {MASK: "seen < positions[:, None]"},
+        "Your mask hides each token from itself, so the first has nothing to attend to. A query "
+        "may see the key at its own position.",
+    ),
+    Mistake(
+        "gqa-mask-multiplied",
+        GQA,
+        {ATTEND: f"({SCORES} * mask).softmax(-1){AVERAGE}"},
+        "Blocked keys get a score of 0, which the softmax turns into an ordinary weight. What "
+        "score would give them none?",
+    ),
+    Mistake(
+        "gqa-never-masked",
+        GQA,
+        {MASK: "None"},
+        "Nothing is masked, so tokens see the future. This attention is causal, with a cache or "
+        "without.",
+    ),
+    Symptom(
+        "gqa-mask-of-fixed-size",
+        GQA,
+        {
+            MASK: "torch.ones(x.shape[1], 4096, dtype=torch.bool, device=x.device)"
+            ".tril(past)[:, : len(seen)]"
+        },
+        "a fixed size",
+    ),
+    Symptom(
+        "gqa-weak-fill",
+        GQA,
+        {ATTEND: f"({SCORES}).masked_fill(~mask, -1e4).softmax(-1){AVERAGE}"},
+        "no weight at all",
+    ),
+    Symptom(
+        "gqa-fill-too-large-for-half",
+        GQA,
+        {ATTEND: f"({SCORES}).masked_fill(~mask, -1e9).softmax(-1){AVERAGE}"},
+        "float16 can't hold",
+    ),
     Mistake(
         "cache-mask-top-left",
         GQA,
@@ -165,6 +345,14 @@ MISTAKES = [
         "where the cache ends.",
     ),
     Mistake(
+        "cache-offset-missing-everywhere",
+        GQA,
+        {"positions = seen[past:]": "positions = seen[: x.shape[1]]"},
+        "You treat the new tokens as if the text began with them: they are rotated from position "
+        "0, and get the first rows of the causal mask. Both should go on from where the cache "
+        "ends.",
+    ),
+    Mistake(
         "cache-position-off-by-one",
         GQA,
         {"dim=1), positions,": "dim=1), positions - min(past, 1),"},
@@ -179,8 +367,8 @@ MISTAKES = [
             "            old = rope(k[:, :, :past], seen[:past], self.rope_base) if past else k\n"
             "            k = torch.cat([old[:, :, :past], k[:, :, past:]], dim=2)"
         },
-        "The cached keys are rotated again when they are read, though they were stored already "
-        "rotated. Each key is turned exactly once.",
+        "The cached keys are turned twice by their positions. Are they stored already rotated, and "
+        "rotated again when they are read?",
     ),
     Mistake(
         "cache-stores-unrotated-keys",
@@ -190,7 +378,7 @@ MISTAKES = [
             APPEND: "stored, v = cache.append(raw, v)\n"
             "            k = torch.cat([stored[:, :, :past], k], dim=2)",
         },
-        "The cached keys are never rotated: they are stored before `rope`, and used as they are.",
+        "The cached keys are used unrotated. Are they stored before `rope`, and read as they are?",
     ),
     Mistake(
         "cache-length-read-after-append",
@@ -214,7 +402,7 @@ MISTAKES = [
             MASK: "torch.ones(x.shape[1], k.shape[2], dtype=torch.bool, device=x.device)"
             ".tril(k.shape[2] - x.shape[1])",
         },
-        "depends on earlier calls",
+        "depend on earlier calls",
     ),
     Symptom("cache-positions-on-cpu", GQA, {", device=x.device": ""}, "would fail on a GPU"),
     Symptom(
@@ -252,6 +440,39 @@ MISTAKES = [
         "`eps` reaches the blocks, but the closing norm keeps its default.",
     ),
     Mistake(
+        "cached-model-blocks-eps",
+        MODEL,
+        {"d_ff, eps))": "d_ff))"},
+        "`eps` reaches the closing norm, but the blocks keep their default.",
+    ),
+    Mistake(
+        "cached-model-scales-embedding",
+        MODEL,
+        {"self.tokens(ids)": "self.tokens(ids) * math.sqrt(self.tokens.embedding_dim)"},
+        "You multiply the embeddings by √d_model, as the 2017 Transformer does. This model uses "
+        "them as they are.",
+    ),
+    Mistake(
+        "cached-model-returns-probabilities",
+        MODEL,
+        {HEAD: f"{HEAD}.softmax(-1)"},
+        "You return probabilities. The loss and the sampler expect logits, and do the softmax "
+        "themselves.",
+    ),
+    Mistake(
+        "cached-model-returns-last-logits",
+        MODEL,
+        {"self.norm(x)": "self.norm(x if cache is None else x[:, -1:])"},
+        "With a cache, you return only the last token's logits. Every token in `ids` should get "
+        "its own.",
+    ),
+    Symptom(
+        "cached-model-with-padding-id",
+        MODEL,
+        {"nn.Embedding(vocab_size, d_model)": "nn.Embedding(vocab_size, d_model, 0)"},
+        "0 included",
+    ),
+    Mistake(
         "cached-model-keeps-last-token",
         MODEL,
         {"self.tokens(ids)": "self.tokens(ids[:, -1:] if cache and cache[0].length else ids)"},
@@ -263,7 +484,7 @@ MISTAKES = [
         "generate",
         {READ: "model(torch.cat(pieces)[None], cache)"},
         "At each step you feed the whole text into a cache that already holds it, so the model "
-        "sees the prompt again and again. Feed only what it has not read.",
+        "sees the prompt again and again. It needs only what it has not read.",
     ),
     Mistake(
         "generate-forgets-the-context",
@@ -299,13 +520,46 @@ MISTAKES = [
         "as `None`, and SmolLM2's EOS is 0.",
     ),
     Mistake(
+        "generate-one-step-too-few",
+        "generate",
+        {"range(max_new_tokens)": "range(max_new_tokens - 1)"},
+        "You write one token fewer than `max_new_tokens`. Does your loop take one step too few?",
+    ),
+    Mistake(
+        "generate-one-step-too-many",
+        "generate",
+        {"range(max_new_tokens)": "range(max_new_tokens + 1)"},
+        "You write one token more than `max_new_tokens`. Does the token that comes from the "
+        "prefill count towards the limit?",
+    ),
+    Mistake(
+        "generate-limit-counts-prompt",
+        "generate",
+        {"range(max_new_tokens)": "range(max_new_tokens - len(prompt))"},
+        "You stop once the whole text has `max_new_tokens` tokens. The limit is on the new tokens, "
+        "and the prompt doesn't count.",
+    ),
+    Mistake(
+        "generate-from-first-position",
+        "generate",
+        {"cache)[:, -1]": "cache)[:, 0]"},
+        "Your first new token comes from the logits of the prompt's first position. Only the last "
+        "position has seen the whole prompt.",
+    ),
+    Symptom(
+        "generate-first-token-greedy",
+        "generate",
+        {SAMPLE: f"{SAMPLE} if len(pieces) > 1 else logits.argmax(-1)"},
+        "the first new token is not drawn",
+    ),
+    Mistake(
         "generate-omits-prompt",
         "generate",
         {"return torch.cat(pieces)": "return torch.cat(pieces)[len(prompt) :]"},
         "You return only the new tokens. The result begins with the prompt.",
     ),
     Symptom(
-        "generate-always-greedy", "generate", {SAMPLE: "logits.argmax(-1)"}, "only one is ever"
+        "generate-always-greedy", "generate", {SAMPLE: "logits.argmax(-1)"}, "don't both turn up"
     ),
     Symptom("generate-drops-top-p", "generate", {"top_k, top_p)": "top_k)"}, "Does `top_p` reach"),
     Symptom(
@@ -344,6 +598,51 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "cache-with-slots",
+        "KVCache",
+        """
+        class KVCache:
+            __slots__ = ("keys", "values", "length")
+
+            def __init__(self):
+                self.keys, self.values, self.length = None, None, 0
+
+            def append(self, k, v):
+                new = k.size(2)
+                if self.keys is None:
+                    self.keys, self.values = k[:, :, :0], v[:, :, :0]
+                self.keys = torch.cat((self.keys, k), 2)
+                self.values = torch.cat((self.values, v), 2)
+                self.length += new
+                return self.keys, self.values
+        """,
+    ),
+    RightAnswer(
+        "cache-bytes-down-the-table",
+        "kv_cache_bytes",
+        """
+        def kv_cache_bytes(n_layers, n_kv_heads, d_head, length, batch=1, dtype=torch.bfloat16):
+            one_key = d_head * dtype.itemsize
+            one_head = 2 * one_key
+            one_layer = n_kv_heads * one_head
+            one_token = n_layers * one_layer
+            one_text = length * one_token
+            return batch * one_text
+        """,
+    ),
+    RightAnswer(
+        "cache-bytes-numbers-first",
+        "kv_cache_bytes",
+        """
+        def kv_cache_bytes(n_layers, n_kv_heads, d_head, length, batch=1, dtype=torch.bfloat16):
+            width = n_kv_heads * d_head
+            per_token = 2 * n_layers * width
+            tokens = batch * length
+            numbers = tokens * per_token
+            return numbers * dtype.itemsize
+        """,
+    ),
+    RightAnswer(
         "cache-bytes-by-a-meta-tensor",
         "kv_cache_bytes",
         """
@@ -374,6 +673,46 @@ RIGHT_ANSWERS = [
             f"heads = {ATTEND}": """groups = q.unflatten(1, (self.n_kv_heads, -1))
         scores = groups @ k[:, :, None].mT / math.sqrt(q.shape[-1])
         heads = (scores.masked_fill(~mask, -math.inf).softmax(-1) @ v[:, :, None]).flatten(1, 2)"""
+        },
+    ),
+    RightAnswer(
+        "gqa-with-causal-lower-right",
+        GQA,
+        {
+            f"mask = {MASK}": "from torch.nn.attention.bias import causal_lower_right\n"
+            "        mask = causal_lower_right(q.shape[2], k.shape[2])",
+            ATTEND: "F.scaled_dot_product_attention("
+            f"q, repeat_kv(k, {GROUP}), repeat_kv(v, {GROUP}), mask)",
+        },
+    ),
+    RightAnswer(
+        "gqa-as-in-nanogpt",
+        GQA,
+        {
+            f"rotated = {ROTATE}": "q = rope(q, positions, self.rope_base)",
+            UNPACK: "k = rope(k, positions, self.rope_base)",
+            f"mask = {MASK}": """k, v = repeat_kv(k, group), repeat_kv(v, group)
+        ones = torch.ones(q.size(2), k.size(2), device=x.device)
+        blocked = ones.tril(past) == 0""",
+            "past = 0": f"group = {GROUP}\n        past = 0",
+            f"heads = {ATTEND}": """products = q @ k.transpose(-2, -1)
+        scores = products * (1.0 / math.sqrt(k.size(-1)))
+        scores = scores.masked_fill(blocked, -math.inf)
+        weights = F.softmax(scores, dim=-1)
+        heads = weights @ v""",
+            "merge_heads(heads)": "heads.transpose(1, 2).contiguous().view(x.shape)",
+        },
+    ),
+    RightAnswer(
+        "gqa-with-an-added-mask",
+        GQA,
+        {
+            f"mask = {MASK}": """future = x.new_full((q.size(2), k.size(2)), -math.inf)
+        mask = future.triu(past + 1)""",
+            f"heads = {ATTEND}": f"""scaled = q * q.size(-1) ** -0.5
+        scores = scaled @ repeat_kv(k, {GROUP}).mT
+        weights = (scores + mask).softmax(-1, dtype=torch.float32).to(q.dtype)
+        heads = weights{AVERAGE}""",
         },
     ),
     RightAnswer(
@@ -425,11 +764,58 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "generate-with-a-batch-axis",
+        "generate",
+        """
+        @torch.no_grad()
+        def generate(
+            model, prompt, max_new_tokens, eos_id=None, temperature=0.0, top_k=None, top_p=None
+        ):
+            cache = model.new_cache()
+            text = unread = prompt.unsqueeze(0)
+            for _ in range(max_new_tokens):
+                logits = model(unread, cache)
+                last = logits[:, -1, :]
+                token = sample_token(last, temperature, top_k, top_p)
+                unread = token.unsqueeze(1)
+                text = torch.cat((text, unread), dim=1)
+                if token.item() == eos_id:
+                    break
+            return text.squeeze(0)
+        """,
+    ),
+    RightAnswer(
         "generate-by-the-caches-length",
         "generate",
         {READ: "model(torch.cat(pieces)[None, cache[0].length :], cache)"},
     ),
 ]
+
+STEPS = {
+    "KVCache": {
+        "torch.cat([self.keys, k], dim=-2)": "the old and new keys together",
+        "torch.cat([self.values, v], dim=-2)": "the old and new values together",
+    },
+    GQA: {
+        "positions": "the new tokens' positions",
+        "split_heads(self.w_k(x), self.n_kv_heads)": "the new keys, split into KV heads",
+        "q": "the rotated queries",
+        "k": "the rotated keys of all the tokens so far",
+        "heads": "each head's output",
+        "merge_heads(heads)": "the merged heads",
+    },
+    MODEL: {
+        "self.tokens(ids)": "the embedded tokens",
+        f"layer(x, {OWN_CACHE})": "a block's output",
+        "self.norm(x)": "the closing norm's output",
+        HEAD: "the logits",
+    },
+    "generate": {
+        READ: "the logits of the tokens that the model has not yet read",
+        "logits": "the logits of the last position",
+        "torch.cat(pieces)": "the prompt followed by the new tokens",
+    },
+}
 
 QUIZ_NOTES = {
     1: {

@@ -23,14 +23,24 @@ from test_visible import (
     named_from_tokens,
     write,
 )
+from test_visible import VALUES as VISIBLE
 
 HALF = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+VALUES = VISIBLE | {
+    "kv_cache_bytes": VISIBLE["kv_cache_bytes"] | {"last_digits": "The end of your result"},
+    "CachedLanguageModel": VISIBLE["CachedLanguageModel"]
+    | {
+        "values": ("The tensor of values in a layer's cache", "batch kv_heads length d_head"),
+        "shape_held": "The shape of the keys in a layer's cache",
+    },
+}
 
 
 def test_cache_of_awkward_shapes(KVCache, sample, expect):
     """Axes of size 1, equal sizes, zeros and repeated tokens work.
 
-    No axis may be dropped or recognised by its size, and every token counts, whatever it holds.
+    Is an axis of size 1 dropped or an axis recognised by its size, or does it matter what a token
+    holds?
     """
     n = sample.integer(2, 5)
     for shape in ((1, 1, 1, n), (n, n, n, n), (n, 1, 1, 1)):
@@ -42,7 +52,7 @@ def test_cache_of_awkward_shapes(KVCache, sample, expect):
 def test_cache_of_a_long_text(KVCache, sample, expect):
     """The length has no limit.
 
-    Short texts work. However many tokens arrive, at once or one by one, none may be dropped.
+    Does your cache have a largest size, or grow by less than one call can bring?
     """
     cache, lengths = KVCache(), [1, sample.integer(8200, 9000), *[1] * 20, 9000]
     keys, values = append_all(cache, [(sample(1, 1, n, 2), sample(1, 1, n, 2)) for n in lengths])
@@ -53,19 +63,20 @@ def test_cache_of_a_long_text(KVCache, sample, expect):
 def test_cache_leaves_old_results_alone(KVCache, sample, expect):
     """What `append` returned stays as it was, in bfloat16 and float64 too.
 
-    The cache must keep the dtype that it is given, and never overwrite a token.
+    Does the cache keep the dtype that it is given, and never overwrite a token?
     """
     for dtype in (torch.bfloat16, torch.float64):
         cache = KVCache()
         results = [cache.append(k, v) for k, v in draw_pieces(sample, [1, 2, 1], dtype)]
-        for keys, values in [*results, (cache.keys, cache.values)]:
+        for keys, values in results:
             expect(keys=keys, values=values, tolerance=1e-6)
+        expect(kept_keys=cache.keys, kept_values=cache.values, tolerance=1e-6)
 
 
 def test_bytes_of_a_huge_cache(kv_cache_bytes, sample, expect):
     """A cache of terabytes is counted to the byte.
 
-    Use Python's integers, which don't round or overflow, and make no tensors.
+    Python's integers don't round or overflow. Does your code use floats or tensors?
     """
     sizes = (sample.integer(81, 99), 63, 127, sample.integer(10**6, 2 * 10**6), 257)
     size = kv_cache_bytes(*sizes, torch.float16)
@@ -75,7 +86,7 @@ def test_bytes_of_a_huge_cache(kv_cache_bytes, sample, expect):
 def test_bytes_of_every_dtype(kv_cache_bytes, sample, expect):
     """Any dtype works, and the arguments may be given by name.
 
-    Ask the dtype for its size, and keep the names in the signature.
+    Does your code ask the dtype for its size, and keep the names in the signature?
     """
     names = ("n_layers", "n_kv_heads", "d_head", "length", "batch")
     sizes = dict(zip(names, draw_sizes(sample), strict=True))
@@ -86,16 +97,17 @@ def test_bytes_of_every_dtype(kv_cache_bytes, sample, expect):
 def test_bytes_of_an_empty_cache(kv_cache_bytes, sample, expect):
     """An empty cache takes nothing, and one token takes its share.
 
-    Nothing should be added or rounded up.
+    Is anything added, or rounded up?
     """
-    sizes = draw_sizes(sample)[:3]
-    expect(empty=kv_cache_bytes(*sizes, 0), one_token=kv_cache_bytes(*sizes, 1))
+    sizes = draw_sizes(sample, 3)
+    for length in (0, 1):
+        expect(size=kv_cache_bytes(*sizes, length))
 
 
 def test_repeat_of_awkward_shapes(repeat_kv, sample, expect):
     """Axes of size 1 and equal sizes work.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis of size 1 dropped, or an axis recognised by its size?
     """
     n = sample.integer(2, 5)
     for shape in ((1, n, 1, 2), (n, n, n, n), (1, 1, 1, 1), (2, n, 3, 1)):
@@ -105,9 +117,10 @@ def test_repeat_of_awkward_shapes(repeat_kv, sample, expect):
 def test_repeat_of_a_transposed_input(repeat_kv, sample, expect):
     """It works on heads that have just been split, and with many copies.
 
-    After a transpose, the elements do not lie in order in memory.
+    After a transpose, the elements do not lie in order in memory. Does your code assume that they
+    do?
     """
-    x, _ = draw_heads(sample)
+    x = sample(*sample.sizes("batch length kv_heads d_head"))
     expect(output=repeat_kv(x.transpose(1, 2), n_repeats=sample.integer(9, 17)))
 
 
@@ -122,8 +135,7 @@ def test_repeat_in_other_dtypes(repeat_kv, sample, expect):
 def test_attention_cut_anywhere(GroupedQueryAttention, sample, expect, kv_heads):
     """With 6 query heads and n_kv_heads = {kv_heads}, a batch may be cut anywhere.
 
-    A piece may be longer than the cache, or just as long, and the first may be a single token.
-    `rope_base` holds with a cache too.
+    Does your code assume anything about how long a piece is, compared with the cache?
     """
     sizes = draw_head_sizes(sample, kv_heads, d_head=10)
     layer = sample.fill(GroupedQueryAttention(*sizes, sample.uniform(20, 500)))
@@ -136,18 +148,19 @@ def test_attention_cut_anywhere(GroupedQueryAttention, sample, expect, kv_heads)
 def test_attention_of_equal_sizes(GroupedQueryAttention, sample, expect):
     """One head works, and so do equal sizes.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis of size 1 dropped, or an axis recognised by its size?
     """
     for d_model, heads, kv_heads in ((6, 1, 1), (16, 4, 2), (16, 4, 4)):
         layer = GroupedQueryAttention(d_model=d_model, n_heads=heads, n_kv_heads=kv_heads)
         x = sample(4, 8, d_model)
-        expect(output=sample.fill(layer)(x[:, :4]), later=feed(layer, x, [4, 4])[1])
+        expect(output=sample.fill(layer)(x[:, :4]))
+        expect(output=feed(layer, x, [4, 4])[1])
 
 
 def test_attention_late_in_a_text(GroupedQueryAttention, sample, expect):
     """A step late in a long text sees all of it, and projects only itself.
 
-    Short texts work. Is there a table or a mask of a fixed size, or a limit on the keys?
+    Is there a table or a mask of a fixed size, or a limit on the keys?
     """
     layer, past = sample.fill(GroupedQueryAttention(8, 2, 1)), sample.integer(515, 530)
     x, cache = sample(1, past + 3, 8), Shelf()
@@ -160,11 +173,12 @@ def test_attention_late_in_a_text(GroupedQueryAttention, sample, expect):
 def test_attention_in_either_mode(GroupedQueryAttention, sample, expect):
     """Evaluation mode changes nothing, and a call with no cache starts at position 0.
 
-    The mask and the cache don't depend on the mode, or on whether gradients are tracked.
+    Does the mask or the cache depend on the mode, or on whether gradients are tracked?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5, batch=2)
     first, cache = layer(x), Shelf()
-    expect(output=first, tracked=[layer(piece, cache=cache) for piece in x.split(3, 1)][1])
+    expect(output=first)
+    expect(output=[layer(piece, cache=cache) for piece in x.split(3, 1)][1])
     expect(output=feed(layer.eval(), x, [3, 2])[1])
     expect.same(first, layer(x, None), REMEMBERS)
 
@@ -172,9 +186,9 @@ def test_attention_in_either_mode(GroupedQueryAttention, sample, expect):
 def test_attention_of_large_inputs(GroupedQueryAttention, sample, expect):
     """Large scores don't overflow, and don't get past the mask.
 
-    A blocked key must get no weight at all, however large the scores are.
+    Does a blocked key get no weight at all, however large the scores are?
     """
-    layer, x = draw_attention(GroupedQueryAttention, sample, 7)
+    layer, x = draw_attention(GroupedQueryAttention, sample, 7, batch=9)
     for output in feed(layer.double(), 12 * x.double(), [4, 3]):
         expect(output=output, tolerance=5e-3)
 
@@ -183,7 +197,7 @@ def test_attention_of_large_inputs(GroupedQueryAttention, sample, expect):
 def test_attention_in_half_precision(GroupedQueryAttention, sample, expect, dtype):
     """It works in {dtype}, and the cache stays in {dtype}.
 
-    A cache that is kept in float32 takes twice the memory.
+    Are the result and all that you append in the dtype of `x`?
     """
     (layer, x), cache = draw_attention(GroupedQueryAttention, sample, 7), Shelf()
     output = feed(layer.to(dtype), (x / 2).to(dtype), [4, 3], cache)[1]
@@ -193,18 +207,18 @@ def test_attention_in_half_precision(GroupedQueryAttention, sample, expect, dtyp
 def test_attention_late_in_half_precision(GroupedQueryAttention, sample, expect):
     """Late positions stay exact in bfloat16.
 
-    bfloat16 can't hold every whole number above 256, so positions need a dtype that can.
+    bfloat16 can't hold every whole number above 256. In which dtype are your positions?
     """
     layer, past = sample.fill(GroupedQueryAttention(8, 2, 1)).bfloat16(), sample.integer(270, 290)
-    x = sample(1, past + 6, 8, dtype=torch.bfloat16) / 2
-    x[:, :past] = 0  # so that the few new tokens decide the output
-    expect(output=feed(layer, x, [past, 6])[1], tolerance=0.1)
+    x, cache = 0.8 * sample(12, 6, 8, dtype=torch.bfloat16), Shelf()
+    cache.append(*x.new_zeros(2, 12, 1, past, 4))  # so that the few new tokens decide the output
+    expect(output=feed(layer, x, [6], cache)[0], tolerance=0.1)
 
 
 def test_model_cut_anywhere(CachedLanguageModel, sample, expect):
     """A deep model reads a batch in any pieces, and each cache holds its own layer's KV heads.
 
-    Entry i of the list belongs to layer i, and `rope_base` and `eps` hold for every layer.
+    Does entry i of the list belong to layer i, and do `rope_base` and `eps` reach every layer?
     """
     options = {"rope_base": sample.uniform(20, 500), "eps": sample.uniform(0.01, 0.1)}
     model, ids = draw_model(CachedLanguageModel, sample, 9, n_layers=3, batch=2, **options)
@@ -218,7 +232,7 @@ def test_model_cut_anywhere(CachedLanguageModel, sample, expect):
 def test_model_of_every_id(CachedLanguageModel, sample, expect):
     """Every id is an ordinary token, 0 included, and a text may be long.
 
-    There is no padding, and no limit on the length.
+    Does your model treat an id as padding, or limit the length?
     """
     model = CachedLanguageModel(5, 8, 2, 1, 6, 1)
     sample.fill(named_from_tokens(model))
@@ -232,7 +246,7 @@ def test_model_of_every_id(CachedLanguageModel, sample, expect):
 def test_model_of_tiny_embeddings(CachedLanguageModel, sample, expect):
     """The default `eps` is 1e-6.
 
-    Compare your default values with those of the signature that you were given.
+    Are your default values those of the signature that you were given?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 4, n_layers=1)
     with torch.no_grad():
@@ -249,16 +263,16 @@ def test_model_in_half_precision(CachedLanguageModel, sample, expect):
 def test_generate_a_long_text(generate, sample, expect):
     """A long prompt is read in full, and a long answer is written in full.
 
-    Short texts work. Nothing should be cropped, and no token read twice.
+    This prompt has 4,200 tokens. Is anything cropped?
     """
-    model, prompt = Reader(sample), draw_prompt(sample, sample.integer(270, 300))
+    model, prompt = Reader(sample), draw_prompt(sample, 4_200)
     expect(output=write(generate, expect, model, prompt, max_new_tokens=40))
 
 
 def test_generate_with_eos_near_the_limit(generate, sample, expect):
     """EOS may come at the limit, or too late.
 
-    The limit counts EOS like any other new token, and no EOS is added that the model did not write.
+    Does the limit count EOS like any other new token, with none added that the model did not write?
     """
     prompt = draw_prompt(sample, 2)
     model = Reader(sample, {5: 1})
@@ -271,31 +285,21 @@ def test_generate_stops_reading_at_eos(generate, sample, expect):
     model, prompt = Reader(sample, {4: 2, 6: 2}), draw_prompt(sample, 3)
     expect(output=generate(model, prompt, 30, eos_id=2))
     expect.that(
-        sum(model.fed) <= 5, "The loop goes on calling the model after EOS, or reads tokens twice."
-    )
-
-
-def test_generate_samples_the_first_token(generate, sample, expect):
-    """The token that comes from the prefill is drawn like the rest, with both filters at once."""
-    model, order = draw_ranking(sample, [-0.01 * rank for rank in range(30)])
-    prompt, options = draw_prompt(sample, 2), {"temperature": 1.0, "top_k": 4, "top_p": 0.4}
-    outputs = [generate(model, prompt, 1, **options) for _ in range(16)]
-    expect(prompt=outputs[0][:2])
-    expect.that(
-        {output[2].item() for output in outputs} == set(order[:2]),
-        "The first new token is not drawn as `temperature`, `top_k` and `top_p` together ask. It "
-        "needs all three, like every other token, and nothing should reset the random seed.",
+        sum(model.fed) <= 5,
+        "The model is fed more tokens than there are up to EOS. Does the loop go on after it, or "
+        "are tokens read twice?",
     )
 
 
 def test_generate_without_filters(generate, sample, expect):
     """By default nothing is filtered, and at temperature 0 the filters change nothing.
 
-    Temperature 0 is greedy, whatever `top_k` and `top_p` say.
+    Is temperature 0 greedy in your code, whatever `top_k` and `top_p` say?
     """
     expect(output=generate(Reader(sample), draw_prompt(sample), 6, None, 0.0, 5, 0.9))
-    model, _ = draw_ranking(sample, [-0.001 * rank for rank in range(40)])
+    model, order = draw_ranking(sample, [-0.001 * rank for rank in range(39)])
     expect.that(
-        len(chosen(generate, model, sample, expect, temperature=1.0)) > 10,
-        "With no `top_k` or `top_p`, every token should have its chance, but only a few turn up.",
+        len(chosen(generate, model, order, expect, temperature=1.0)) > 10,
+        "With no `top_k` or `top_p`, every token should have its chance, but at most 10 different "
+        "ones turn up when 32 are asked for.",
     )
