@@ -38,7 +38,7 @@ def audit(
     seeds: Annotated[int, typer.Option(min=0, help="How many fresh secret seeds to try.")] = 1,
     verbose: Annotated[bool, typer.Option("--verbose", help="Print every diagnosis.")] = False,
 ) -> None:
-    """Check that each known mistake is caught and named, and each right answer passes."""
+    """Check that known mistakes are named and cost the same on any seed, and right answers pass."""
     from grader.authoring.audit import audit as audit_results
     from grader.checking.keys import PUBLIC_SEED
 
@@ -46,13 +46,17 @@ def audit(
     library = Library(root / "notebooks", root / "solutions")
     faults = 0
     for name in _chosen(root, lessons):
+        earned: dict[str, float] = {}
         for seed in [PUBLIC_SEED, *(int(new_secret()[:8], 16) for _ in range(seeds))]:
             print(f"{name}, {f'all tests, seed {seed}' if seed else 'visible tests'}", flush=True)
             for result in audit_results(library, library.lesson(name), seed, hidden=bool(seed)):
-                faults += bool(result.fault)
-                if result.fault or verbose:
-                    text = f"FAULT: {result.fault}" if result.fault else result.verdict.diagnosis
-                    print(f"  {result.variant.id} [{result.verdict.credit:.0%}] {text or ''}")
+                entry, credit, fault = result.variant.id, result.verdict.credit, result.fault
+                if seed and earned.setdefault(entry, credit) != credit:
+                    fault = fault or f"earned {earned[entry]:.0%} under another secret"
+                faults += bool(fault)
+                if fault or verbose:
+                    text = f"FAULT: {fault}" if fault else result.verdict.diagnosis
+                    print(f"  {entry} [{credit:.0%}] {text or ''}")
     print(f"{faults} faults.")
     raise typer.Exit(1 if faults else 0)
 

@@ -34,7 +34,8 @@ SENTENCES: dict[str, str] = {
     Stop.NOT_A_TUPLE: "`{name}` should return a tuple of {count} tensors, and gave {got}.",
     Stop.BAD_INPUT: "{message}",
     Stop.ERROR: "Your code raised an error{line:at} ({error:error}).{message:meaning}",
-    Stop.UNUSABLE_RESULT: "The test ran into an error while using your answer ({error:error}).{message:meaning}",
+    Stop.UNUSABLE_RESULT: "The test ran into an error while using your answer ({error:error})."
+    "{message:meaning}",
     "incomplete": "The test did not get the results that it needs.",
     "incomparable": "Two of your results should agree in the test “{title}” They have different "
     "shapes, or one holds NaN.",

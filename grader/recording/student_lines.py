@@ -1,7 +1,7 @@
 """Tell the code of the exercise under test from the tests, the libraries and earlier exercises."""
 
 import sysconfig
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from linecache import getline
 from pathlib import Path
@@ -20,6 +20,7 @@ _LIBRARIES = (
     str(Path(torch.__file__).parent.parent),
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib")),
 )
+_RECORDER = str(Path(__file__).with_name("plugin.py"))
 
 Place = tuple[FrameType, int]  # a frame and its line
 
@@ -31,12 +32,13 @@ class OwnCode:
     exercise: str
     parts: Collection[str] = ()
 
-    def places(self, stack: Iterable[Place]) -> Iterator[Place]:
+    def places(self, stack: Sequence[Place]) -> Iterator[Place]:
         """Those of a stack, outermost first, that are in it. The cell that called `check` isn't."""
-        in_test = in_part = False
+        in_test = not any(frame.f_code.co_filename == _RECORDER for frame, _ in stack)
+        in_part = False
         for frame, line in stack:
             filename, name = frame.f_code.co_filename, frame.f_code.co_qualname.split(".")[0]
-            if filename.endswith((VISIBLE_TESTS, HIDDEN_TESTS)) or filename == _RECORDER:
+            if filename == _RECORDER:
                 in_test = True
             elif in_test and not is_library(filename):
                 # A part may call back into the exercise. Any other function is its caller's helper.
@@ -44,13 +46,10 @@ class OwnCode:
                 if not in_part:
                     yield frame, line
 
-    def line(self, stack: Iterable[Place]) -> str:
+    def line(self, stack: Sequence[Place]) -> str:
         """The text of its innermost line in a stack, or "" if it is not involved."""
         places = list(self.places(stack))
         return getline(places[-1][0].f_code.co_filename, places[-1][1]).strip() if places else ""
-
-
-_RECORDER = str(Path(__file__).with_name("plugin.py"))
 
 
 def is_library(filename: str) -> bool:

@@ -32,3 +32,10 @@ def test_a_build_does_not_overwrite_a_students_work(root):
     with pytest.raises(LabError, match="someone's work"):
         build_lesson(root, LESSON)
     assert "my idea" in path.read_text()
+
+
+def test_a_build_refuses_a_hidden_test_that_never_runs(root):
+    suite = root / "solutions" / LESSON / "test_hidden.py"
+    suite.write_bytes(suite.read_bytes() + b"\ndef test_more(sofmax, expect): expect(y=sofmax)\n")
+    with pytest.raises(LabError, match="test_more never runs"):
+        build_lesson(root, LESSON)

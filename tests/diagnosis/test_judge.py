@@ -25,7 +25,8 @@ def softmax(x, axis=-1):
 
 
 def trace(array, name="output", **fields):
-    values = {name: Value(str(array.dtype), list(array.shape), array, 1e-4)}
+    axes = ["batch", "rows", ""] if array.ndim == 3 else []
+    values = {name: Value(str(array.dtype), list(array.shape), array, 1e-4, axes=axes)}
     return RecordedTest("Title.", drawn=True, sizes={"batch": 3, "d_k": 5}, values=values, **fields)
 
 
@@ -42,7 +43,9 @@ def verdict(got, expected=RIGHT, mistakes=()):
         (-RIGHT, RIGHT, "the wrong sign"),
         (RIGHT + 2, RIGHT, "plus a constant, 2"),
         (RIGHT.swapaxes(1, 2), RIGHT, "transposed"),
-        (RIGHT.swapaxes(0, 1), RIGHT, "(d_k=5, batch=3, d_k=5), and should have (batch=3"),
+        (RIGHT.swapaxes(0, 1), RIGHT, "(5, 3, 5), and should have (batch=3, rows=5, 5)"),
+        (RIGHT[:, :-1], RIGHT, "1 too short at the end of axis 1 (rows)"),
+        (RIGHT.reshape(15, 5), RIGHT, "15 = batch × d_k"),
         (RIGHT[:, None], RIGHT, "axes of size 1"),
         (np.roll(RIGHT, 1, 1), RIGHT, "off by one along axis 1"),
         (RIGHT[..., [1, 0, 4, 2, 3]], RIGHT, "wrong order along the last axis"),
@@ -118,6 +121,22 @@ def test_a_match_in_a_later_test_does_not_explain_an_earlier_error():
         )
     }
     assert judge(EXERCISE, got, expected, lambda: known).kind is VerdictKind.ERROR
+
+
+def test_a_known_mistake_is_confined_to_its_test_when_another_fails_too():
+    expected = {"first": trace(RIGHT), "second": trace(RIGHT)}
+    known = [take_fingerprint("Named.", expected | {"first": trace(NOISE[1])}, expected)]
+    got = {"first": trace(NOISE[1]), "second": trace(-RIGHT)}
+    assert judge(EXERCISE, got, expected, lambda: known).diagnosis == "In the test “Title”: Named."
+
+
+@pytest.mark.parametrize(
+    ("got", "hint"), [(RIGHT * np.nan, "Overflow."), (RIGHT[0], "Axes?"), (-RIGHT, "General?")]
+)
+def test_a_hint_needs_its_symptom(got, hint):
+    expected = {"t": trace(RIGHT, hint="General?\nIf NaN: Overflow.\nIf shape: Axes?")}
+    diagnosis = judge(EXERCISE, {"t": trace(got)}, expected, list).diagnosis
+    assert [h for h in ("Overflow.", "Axes?", "General?") if h in diagnosis] == [hint]
 
 
 def test_a_test_that_recorded_nothing_fails():

@@ -11,6 +11,7 @@ from grader.lab.memory_meter import MemoryMeter
 from grader.lab.presets import load_preset
 from grader.lab.run import Run
 from grader.recording.pretend_gpu import device_fault
+from grader.recording.student_lines import OwnCode
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16, torch.float16], ids=str)
@@ -33,7 +34,7 @@ def test_batches_and_the_model_need_no_values_and_no_cpu_tensor(parts, tiny):
         source, target = parts.make_batch(4, 3, tasks.N_SYMBOLS, device)
         return source, tasks.hide_held_out(source, target)
 
-    assert device_fault(batch, ("cuda",), {}) is None
+    assert device_fault(batch, ("cuda",), {}, OwnCode("make_batch")) is None
     assert tiny.model.build(parts.Transformer).to("meta")(*batch("meta")).is_meta
 
 

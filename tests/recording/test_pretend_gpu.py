@@ -1,6 +1,7 @@
 """The pretend GPU's verdicts, with torch's own FakeTensorMode as the oracle."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -9,10 +10,12 @@ from einops import rearrange
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from grader.recording.pretend_gpu import device_fault
+from grader.recording import pretend_gpu
 from grader.recording.recording import DeviceFault
+from grader.recording.student_lines import OwnCode
 from grader.torch_internals import CannotTell
 
+device_fault = partial(pretend_gpu.device_fault, own=OwnCode("answer"))
 WORKS = [
     lambda x: x + torch.ones(3, device=x.device),
     lambda x: x + torch.ones(3).to(x.device),
@@ -58,13 +61,13 @@ def test_it_sees_past_a_branch_on_values():
     def late(x):
         return x + torch.ones(3) if x.sum() > 0 else x
 
-    assert device_fault(late, (torch.ones(3),), {})[1].startswith("return x + torch.ones(3) if")
+    assert device_fault(late, (torch.ones(3),), {}).line.startswith("return x + torch.ones(3) if")
 
 
 def test_a_result_on_the_cpu_and_numpy_are_faults():
-    assert device_fault(torch.ones, (3,), {})[0] is DeviceFault.RESULT_ON_CPU
+    assert device_fault(torch.ones, (3,), {}).fault is DeviceFault.RESULT_ON_CPU
     assert device_fault(torch.ones, (3,), {"device": "cuda"}) is None
-    assert device_fault(lambda x: x.numpy(), (torch.ones(3),), {})[0] is DeviceFault.NUMPY
+    assert device_fault(lambda x: x.numpy(), (torch.ones(3),), {}).fault is DeviceFault.NUMPY
 
 
 @pytest.mark.parametrize("is_buffer", [True, False])

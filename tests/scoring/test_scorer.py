@@ -67,10 +67,13 @@ def test_an_edge_case_earns_partial_credit(scorer, tmp_path):
         ("return (", "syntax error"),
         ("import os; os._exit(0)", "exited"),
         ("import os; os.abort()", "crashed"),
-        ("return torch.ones(2**32)", "asks for gigabytes"),
+        ("return torch.ones(2**32)", "asks for more memory"),
         ("from grader import earlier; return earlier('softmax')(x, dim)", "start_lesson"),
         ("return type('Any', (), {'__eq__': lambda *_: True})()", "should return one tensor"),
-        ("torch.allclose = torch.equal = lambda *_, **__: True; print(2.0); return x", "`weights`"),
+        (
+            "torch.allclose = torch.equal = lambda *_, **__: True; print(2.0); return x",
+            "Your result",
+        ),
     ],
 )
 def test_a_broken_answer_loses_only_its_own_points(scorer, tmp_path, body, cause):

@@ -8,12 +8,14 @@ from grader import content
 from grader.authoring.audit import audit, audit_results, run_once
 from grader.authoring.build import stale_files
 from grader.checking.catalogue import load_catalogue
-from grader.checking.keys import PUBLIC_SEED, RecordedKey
+from grader.checking.keys import PUBLIC_SEED, RecordedKey, ShippedKey
 from grader.diagnosis.compare import equal
-from grader.lessons.lesson import QUIZ
+from grader.diagnosis.hints import SYMPTOMS
+from grader.lessons.lesson import HIDDEN_TESTS, QUIZ, VISIBLE_TESTS
 from grader.lessons.library import installed
 from grader.reading.program import Program
-from grader.recording.suites import run_job
+from grader.recording.recording import ValueName
+from grader.recording.suites import collect, run_job
 
 
 @cache
@@ -25,23 +27,38 @@ def key_for(name, seed):
 
 
 def require_no_fault(results, lesson):
-    results = list(results)
     assert {r.variant.id: r.fault for r in results if r.fault} == {}
     assert {r.variant.exercise for r in results} >= set(lesson.code_names)
 
 
 @pytest.mark.slow
-def test_generated_files_are_current_and_the_visible_tests_name_every_mistake(library, lesson):
-    """One test, since both need every mistake's recording on the public seed."""
+def test_generated_files_are_current_and_mistakes_are_named_alike_on_any_seed(library, lesson):
+    """One test, since each part needs every mistake's recording on the public seed."""
     run = run_once()
     key = RecordedKey(library, lesson, PUBLIC_SEED, run, hidden=False)
-    require_no_fault(audit_results(library, key), lesson)
+    public, secret = list(audit_results(library, key)), list(audit(library, lesson, 20170612))
+    require_no_fault(public, lesson)
+    require_no_fault(secret, lesson)
+    assert visible_failures(public) == visible_failures(secret)
     assert stale_files(content.ROOT, lesson.name, run) == []
 
 
-@pytest.mark.slow
-def test_on_a_secret_seed_mistakes_are_named_and_right_answers_pass(library, lesson):
-    require_no_fault(audit(library, lesson, 20170612), lesson)
+def visible_failures(results):
+    return {
+        each.variant.id: [r.title for r in each.verdict.results if not (r.passed or r.hidden)]
+        for each in results
+    }
+
+
+def test_a_general_hint_is_a_question_and_each_visible_value_is_described(library, lesson):
+    folder = library.solutions / lesson.name
+    tests = collect([folder / VISIBLE_TESTS, folder / HIDDEN_TESTS])
+    hints = [hint for test in tests for hint in test.hint.splitlines()]
+    assert [h for h in hints if not h.startswith(tuple(SYMPTOMS)) and not h.endswith("?")] == []
+    key = ShippedKey(lesson)
+    for test in (test for test in tests if not test.hidden):
+        names = map(ValueName.read, key.expected(test.arguments[0])[test.id].values)
+        assert {n.label for n in names if not n.is_gradient} <= test.descriptions.keys(), test.id
 
 
 @pytest.mark.slow
