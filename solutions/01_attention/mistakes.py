@@ -8,13 +8,86 @@ NORMALISED = f"exp / {TOTAL}"
 SCORES = "q @ k.transpose(-2, -1) / math.sqrt(d_k)"
 WEIGHTS = "softmax(attention_scores(q, k), dim=-1)"
 ATTEND = "attention(self.w_q(x), self.w_k(x), self.w_v(x))"
+NO_KEEPDIM = (
+    "On a square matrix, a row's maximum or total is applied down a column, and not along that "
+    "row. Shapes line up from the right. Does every reduction keep its axis, with `keepdim=True`?"
+)
+NO_EXPONENTIAL = (
+    "Your weights are scores divided by their total, with no exponential taken. A score can be "
+    "negative, and it is the exponential that makes every weight positive."
+)
+UNSCALED = "Your weights are too sharp, because the scores reach the softmax without being scaled."
+SCALED_TWICE = (
+    "Your weights are too flat: the dot products end up divided by d_k, not by its root. Are they "
+    "scaled twice? `attention_scores` scales them already."
+)
+OVER_QUERIES = (
+    "Your weights sum to 1 down each column, over the queries. It is each query that should share "
+    "out a weight of 1, among the keys."
+)
+NO_SOFTMAX = (
+    "You use the scores as weights. They can be negative and don't sum to 1, so the output is not "
+    "an average of the values."
+)
+
+
+def attend_with(weights):
+    """Replace the module's call of `attention` with weights that are worked out on the spot."""
+    return {
+        f"return {ATTEND}": f"""q, k, v = self.w_q(x), self.w_k(x), self.w_v(x)
+        weights = {weights}
+        return weights @ v, weights"""
+    }
+
+
+STEPS = {
+    "softmax": {
+        "x - x.amax(dim=dim, keepdim=True)": "the shifted scores",
+        "exp": "the exponentials of the shifted scores",
+        TOTAL: "the totals of the exponentials",
+        NORMALISED: "the weights",
+    },
+    "attention_scores": {
+        "q @ k.transpose(-2, -1)": "the dot products",
+        SCORES: "the scaled scores",
+    },
+    "attention": {
+        "attention_scores(q, k)": "the scaled scores",
+        "weights": "the weights",
+        "weights @ v": "the weighted average of the values",
+    },
+    "SelfAttention": {
+        "self.w_q(x)": "the queries",
+        "self.w_k(x)": "the keys",
+        "self.w_v(x)": "the values",
+    },
+}
 
 MISTAKES = [
-    Symptom("softmax-no-max-shift", "softmax", {SHIFTED: "x"}, "overflows above about 88"),
+    Symptom("softmax-no-max-shift", "softmax", {SHIFTED: "x"}, "Do you shift the scores"),
     Symptom("softmax-global-max", "softmax", {SHIFTED: "(x - x.max())"}, "underflows to 0/0"),
     Symptom("softmax-shifts-by-mean", "softmax", {"amax": "mean"}, "large enough for `exp`"),
     Symptom("softmax-max-is-a-pair", "softmax", {"amax": "max"}, "values and indices"),
-    Symptom("softmax-no-keepdim", "softmax", {TOTAL: "exp.sum(dim=dim)"}, "don't broadcast"),
+    Mistake("softmax-no-keepdim", "softmax", {TOTAL: "exp.sum(dim=dim)"}, NO_KEEPDIM),
+    Mistake("softmax-max-without-keepdim", "softmax", {SHIFTED: "(x - x.amax(dim))"}, NO_KEEPDIM),
+    Mistake(
+        "softmax-never-keepdim",
+        "softmax",
+        {SHIFTED: "(x - x.amax(dim))", TOTAL: "exp.sum(dim)"},
+        NO_KEEPDIM,
+    ),
+    Mistake(
+        "softmax-unshifted-without-keepdim",
+        "softmax",
+        {SHIFTED: "x", TOTAL: "exp.sum(dim)"},
+        NO_KEEPDIM,
+    ),
+    Mistake("softmax-no-exponential", "softmax", {f"{SHIFTED}.exp()": "x"}, NO_EXPONENTIAL),
+    Mistake("softmax-shift-without-exponential", "softmax", {".exp()": ""}, NO_EXPONENTIAL),
+    Symptom(
+        "softmax-shifts-by-magnitude", "softmax", {"x.amax": "x.abs().amax"}, "underflows to 0/0"
+    ),
+    Symptom("softmax-squeezes", "softmax", {NORMALISED: f"({NORMALISED}).squeeze()"}, "of size 1"),
     Symptom(
         "softmax-in-place",
         "softmax",
@@ -64,7 +137,7 @@ MISTAKES = [
         "softmax-divides-by-mean",
         "softmax",
         {"exp.sum(": "exp.mean("},
-        "Your weights average 1, where they should add up to 1. Look at what you divide by.",
+        "Your weights average 1, where they should add up to 1. What do you divide by?",
     ),
     Mistake(
         "softmax-shifts-numerator-only",
@@ -84,8 +157,8 @@ MISTAKES = [
         "softmax-sign-flipped",
         "softmax",
         {SHIFTED: "(x.amax(dim=dim, keepdim=True) - x)"},
-        "The lowest score gets the most weight, so the scores have changed sign on the way. Check "
-        "which way round you subtract.",
+        "The lowest score gets the most weight, so the scores have changed sign on the way. Is a "
+        "subtraction the wrong way round?",
     ),
     Mistake(
         "softmax-divides-by-max",
@@ -105,14 +178,15 @@ MISTAKES = [
         "scale-no-sqrt",
         "attention_scores",
         {"math.sqrt(d_k)": "d_k"},
-        "You divide by d_k itself. That is the variance of a dot product, not its typical size, so "
-        "your scores shrink as the vectors get wider.",
+        "Your dot products end up divided by d_k itself. That is their variance, not their typical "
+        "size, so your scores shrink as the vectors get wider.",
     ),
     Mistake(
         "scale-multiplied",
         "attention_scores",
         {"/ math": "* math"},
-        "You multiply by √d_k, so the scores grow with the width even faster than with no scale.",
+        "Your dot products end up multiplied by √d_k, so the scores grow with the width even "
+        "faster than with no scale.",
     ),
     Mistake(
         "scale-by-queries",
@@ -143,7 +217,8 @@ MISTAKES = [
         "scale-power-precedence",
         "attention_scores",
         {"math.sqrt(d_k)": "d_k ** 1 / 2"},
-        "Your scores are divided by 2·d_k. Python reads `d ** 1/2` as `(d ** 1) / 2`.",
+        "Your dot products end up divided by 2·d_k. Did you write `d ** 1/2`? Python reads that as "
+        "`(d ** 1) / 2`.",
     ),
     Mistake(
         "scores-transposed",
@@ -165,6 +240,8 @@ MISTAKES = [
         "You return weights. This exercise stops one step earlier, at the scores.",
     ),
     Symptom("scores-dot-T", "attention_scores", {".transpose(-2, -1)": ".T"}, "the last two"),
+    Symptom("scale-by-caret", "attention_scores", {"math.sqrt(d_k)": "d_k ^ 0.5"}, "`**`"),
+    Symptom("scores-squeezed", "attention_scores", {SCORES: f"({SCORES}).squeeze()"}, "of size 1"),
     Symptom(
         "scores-no-transpose", "attention_scores", {".transpose(-2, -1)": ""}, "matrix product"
     ),
@@ -178,8 +255,7 @@ MISTAKES = [
         "softmax-over-queries",
         "attention",
         {"dim=-1": "dim=-2"},
-        "Your weights sum to 1 down each column, over the queries. It is each query that should "
-        "share out a weight of 1, among the keys.",
+        OVER_QUERIES,
     ),
     Mistake(
         "attention-softmax-axis-1",
@@ -191,14 +267,13 @@ MISTAKES = [
         "attention-unscaled",
         "attention",
         {"attention_scores(q, k)": "q @ k.mT"},
-        "Your weights are too sharp, because the scores reach the softmax without being scaled.",
+        UNSCALED,
     ),
     Mistake(
         "attention-scaled-twice",
         "attention",
         {"attention_scores(q, k)": "attention_scores(q, k) / q.shape[-1] ** 0.5"},
-        "Your weights are too flat: the scores end up divided by d_k, as if scaled twice. "
-        "`attention_scores` has already scaled them.",
+        SCALED_TWICE,
     ),
     Mistake(
         "attention-scaled-by-values",
@@ -218,8 +293,7 @@ MISTAKES = [
         "attention-no-softmax",
         "attention",
         {WEIGHTS: "attention_scores(q, k)"},
-        "You use the scores as weights. They can be negative and don't sum to 1, so the output is "
-        "not an average of the values.",
+        NO_SOFTMAX,
     ),
     Mistake(
         "attention-softmax-twice",
@@ -265,6 +339,42 @@ MISTAKES = [
         {"weights @ v, weights": "weights, weights @ v"},
         "Both results are right, but in the wrong order. The output comes first.",
     ),
+    Mistake(
+        "attention-scaled-by-keys",
+        "attention",
+        {"attention_scores(q, k)": "q @ k.mT / k.shape[-2] ** 0.5"},
+        "You scale by the root of the number of keys. d_k is the number of features in each.",
+    ),
+    Mistake(
+        "attention-scale-multiplied",
+        "attention",
+        {"attention_scores(q, k)": "q @ k.mT * q.shape[-1] ** 0.5"},
+        "Your weights are too sharp: the dot products end up multiplied by √d_k, not divided by "
+        "it.",
+    ),
+    Mistake(
+        "attention-sums-the-values",
+        "attention",
+        {"weights @ v": 'torch.einsum("...qk,...vd->...qd", weights, v)'},
+        "Your weights are right, but every query's output is the plain sum of the values. If you "
+        "use `einsum`, does the keys' axis have the same name in both inputs?",
+    ),
+    Symptom(
+        "attention-wrong-axis-and-returns-scores",
+        "attention",
+        {"dim=-1": "dim=0", "v, weights": "v, attention_scores(q, k)"},
+        "should sum to 1",
+    ),
+    Symptom(
+        "attention-one-shift-for-all",
+        "attention",
+        {
+            f"weights = {WEIGHTS}": """scores = attention_scores(q, k)
+    exp = (scores - scores.max()).exp()
+    weights = exp / exp.sum(-1, keepdim=True)"""
+        },
+        "an amount of its own",
+    ),
     Symptom(
         "dropout-on-scores",
         "attention",
@@ -285,26 +395,27 @@ MISTAKES = [
         "projection-reused",
         "SelfAttention",
         {"self.w_v(x)": "self.w_k(x)"},
-        "Your values go through the keys' projection, and `w_v` is never used.",
+        "Your values go through the keys' projection, and `w_v` has no effect.",
     ),
     Mistake(
         "keys-through-w_q",
         "SelfAttention",
         {"self.w_k(x)": "self.w_q(x)"},
         "Your keys go through the queries' projection, so the scores are symmetric again and `w_k` "
-        "is never used.",
+        "has no effect.",
     ),
     Mistake(
         "projections-swapped",
         "SelfAttention",
         {"self.w_q(x), self.w_k(x)": "self.w_k(x), self.w_q(x)"},
-        "`w_k` makes your queries and `w_q` your keys. Check the order of `attention`'s arguments.",
+        "Your rows hold the results of `w_k`, scored against those of `w_q`: queries and keys have "
+        "changed places. Which comes first, in the call or in the product?",
     ),
     Mistake(
         "values-not-projected",
         "SelfAttention",
         {"self.w_v(x)": "x"},
-        "Your weights are right, but they average the tokens as they came in: `w_v` is not used.",
+        "Your weights are right, but they average the tokens as they came in: `w_v` has no effect.",
     ),
     Mistake(
         "values-projected-from-keys",
@@ -323,8 +434,59 @@ MISTAKES = [
         "projections-without-bias",
         "SelfAttention",
         {ATTEND: "attention(*(x @ w.weight.T for w in (self.w_q, self.w_k, self.w_v)))"},
-        "You multiply by each layer's weight matrix and leave out its bias. Calling the layer "
+        "Your numbers are those of each layer's weight matrix without its bias. Calling the layer "
         "applies both.",
+    ),
+    Mistake(
+        "projections-not-transposed",
+        "SelfAttention",
+        {ATTEND: "attention(*(x @ w.weight + w.bias for w in (self.w_q, self.w_k, self.w_v)))"},
+        "You multiply by each layer's `weight` without a transpose. It is stored as (outputs, "
+        "inputs), and calling the layer applies it the right way round.",
+    ),
+    Mistake(
+        "projections-not-transposed-and-without-bias",
+        "SelfAttention",
+        {ATTEND: "attention(*(x @ w.weight for w in (self.w_q, self.w_k, self.w_v)))"},
+        "You multiply by each layer's `weight` without a transpose, and leave out its bias. "
+        "Calling the layer takes care of both.",
+    ),
+    Mistake("self-attention-unscaled", "SelfAttention", attend_with("softmax(q @ k.mT)"), UNSCALED),
+    Mistake(
+        "self-attention-scaled-twice",
+        "SelfAttention",
+        attend_with("softmax(q @ k.mT / q.shape[-1])"),
+        SCALED_TWICE,
+    ),
+    Mistake(
+        "self-attention-scaled-by-length",
+        "SelfAttention",
+        attend_with("softmax(q @ k.mT / q.shape[-2] ** 0.5)"),
+        "You scale by the root of the number of tokens. d_k is the number of features in each.",
+    ),
+    Mistake(
+        "self-attention-over-queries",
+        "SelfAttention",
+        attend_with("softmax(attention_scores(q, k), dim=-2)"),
+        OVER_QUERIES,
+    ),
+    Mistake(
+        "self-attention-no-softmax",
+        "SelfAttention",
+        attend_with("attention_scores(q, k)"),
+        NO_SOFTMAX,
+    ),
+    Symptom(
+        "self-attention-unshifted-softmax",
+        "SelfAttention",
+        attend_with("F.normalize(attention_scores(q, k).exp(), p=1, dim=-1)"),
+        "shift each row",
+    ),
+    Symptom(
+        "projections-not-called",
+        "SelfAttention",
+        {ATTEND: "attention(self.w_q, self.w_k, self.w_v)"},
+        "at your line `return attention(self.w_q,",
     ),
     Mistake(
         "self-attention-adds-input",
@@ -389,6 +551,19 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "softmax-in-steps-without-keepdim",
+        "softmax",
+        """
+        def softmax(x, dim=-1):
+            largest = x.max(dim).values
+            shifted = x - largest.unsqueeze(dim)
+            exponentials = torch.exp(shifted)
+            total = exponentials.sum(dim)
+            share = 1 / total.unsqueeze(dim)
+            return exponentials * share
+        """,
+    ),
+    RightAnswer(
         "scores-by-einsum",
         "attention_scores",
         {"q @ k.transpose(-2, -1)": 'einsum(q, k, "... i d, ... j d -> ... i j")'},
@@ -404,9 +579,35 @@ RIGHT_ANSWERS = [
         {SCORES: "(q[..., None, :] * k[..., None, :, :]).sum(-1) / torch.tensor(d_k).sqrt()"},
     ),
     RightAnswer(
+        "scores-with-scaled-queries",
+        "attention_scores",
+        """
+        def attention_scores(q, k):
+            scale = 1 / math.sqrt(q.size(-1))
+            scaled = q * scale
+            return torch.matmul(scaled, k.transpose(-1, -2))
+        """,
+    ),
+    RightAnswer("scores-with-scaled-keys", "attention_scores", {SCORES: "q @ (k * d_k**-0.5).mT"}),
+    RightAnswer("scores-keys-first", "attention_scores", {SCORES: "(k @ q.mT / d_k**0.5).mT"}),
+    RightAnswer(
         "attention-on-its-own",
         "attention",
         {WEIGHTS: "F.softmax((q * k.size(-1) ** -0.5) @ k.swapaxes(-1, -2), -1)"},
+    ),
+    RightAnswer(
+        "attention-in-small-steps",
+        "attention",
+        """
+        def attention(q, k, v):
+            dots = torch.matmul(q, k.transpose(-2, -1))
+            scores = dots / math.sqrt(q.size(-1))
+            shifted = scores - scores.amax(-1, keepdim=True)
+            exponentials = shifted.exp()
+            weights = exponentials / exponentials.sum(-1, keepdim=True)
+            terms = weights[..., None] * v[..., None, :, :]
+            return terms.sum(-2), weights
+        """,
     ),
     RightAnswer(
         "self-attention-with-fused-projections",
@@ -416,6 +617,23 @@ RIGHT_ANSWERS = [
         weight, bias = torch.cat([w.weight for w in layers]), torch.cat([w.bias for w in layers])
         return attention(*F.linear(x, weight, bias).chunk(3, dim=-1))"""
         },
+    ),
+    RightAnswer(
+        "self-attention-in-small-steps",
+        "SelfAttention",
+        {
+            f"return {ATTEND}": """layers = (self.w_q, self.w_k, self.w_v)
+        q, k, v = (x @ layer.weight.T + layer.bias for layer in layers)
+        dots = q @ k.transpose(-2, -1)
+        scores = dots * k.size(-1) ** -0.5
+        weights = F.softmax(scores, dim=-1)
+        return weights @ v, weights"""
+        },
+    ),
+    RightAnswer(
+        "self-attention-with-scaled-queries",
+        "SelfAttention",
+        attend_with("softmax((q / math.sqrt(q.size(-1))) @ k.mT)"),
     ),
 ]
 

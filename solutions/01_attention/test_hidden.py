@@ -2,15 +2,25 @@
 
 import pytest
 import torch
-from test_visible import draw_layer, draw_qkv
+from test_visible import OUTPUT, WEIGHTS, draw_layer, draw_qkv
 
+VALUES = {
+    "softmax": {
+        "weights": "Your result",
+        "log_weights": "The logarithm of your result",
+        "zeros": "The set of weights that are exactly 0",
+    },
+    "attention_scores": {"scores": "Your result"},
+    "attention": {"output": OUTPUT, "weights": WEIGHTS},
+    "SelfAttention": {"output": OUTPUT, "weights": WEIGHTS},
+}
 HALF = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 
 
 def test_softmax_along_every_axis(softmax, sample, expect):
     """Any axis can be chosen, counted from either end.
 
-    Check that every step follows `dim`, whether it is positive or negative.
+    Does every step follow `dim`, whether it is positive or negative?
     """
     x = sample(*sample.sizes("a b c d"))
     for dim in range(-4, 4):
@@ -20,17 +30,17 @@ def test_softmax_along_every_axis(softmax, sample, expect):
 def test_softmax_of_awkward_shapes(softmax, sample, expect):
     """Square inputs, long rows and axes of size 1 work.
 
-    No axis may be dropped or assumed, whatever its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     (n,) = sample.sizes("n", low=3)
-    for shape in ((n, n), (n, n, n), (1, n), (n, 1), (1, 1, n), (2, 300 + n)):
+    for shape in ((n, n), (n, n, n), (1, n), (n, 1), (1, 1, n), (1, 4100 + n)):
         expect(weights=softmax(sample(*shape)))
 
 
 def test_softmax_of_tiny_weights(softmax, sample, expect):
     """Small weights are accurate too, and −∞ gets exactly zero.
 
-    Nothing should be added to the weights or their total, and nothing cut off.
+    Is something added to the weights or their total, or are small ones cut off?
     """
     x = 8 * sample(*sample.sizes("rows keys", low=4))
     expect(log_weights=softmax(x).log())
@@ -41,7 +51,7 @@ def test_softmax_of_tiny_weights(softmax, sample, expect):
 def test_softmax_of_huge_scores(softmax, sample, expect):
     """Scores in the thousands work, of either sign and with gradients.
 
-    Even float64 overflows above about 709, so wider numbers only postpone the problem.
+    If NaN: Even float64 overflows above about 709. Is each row shifted before every exponential?
     """
     x = sample(*sample.sizes("rows keys", low=3))
     x[0] += 2000
@@ -55,7 +65,8 @@ def test_softmax_of_huge_scores(softmax, sample, expect):
 def test_softmax_in_half_precision(softmax, sample, expect, dtype):
     """It works in {dtype}.
 
-    The result must keep the input's dtype, and in float16 `exp` overflows above about 11.
+    If NaN: In float16, `exp` overflows above about 11. Is each row shifted, however small its
+    scores?
     """
     x = sample(*sample.sizes("rows keys", low=3), dtype=dtype)
     expect(weights=softmax(x + 12 if dtype is torch.float16 else x), tolerance=5e-2)
@@ -64,7 +75,7 @@ def test_softmax_in_half_precision(softmax, sample, expect, dtype):
 def test_scores_of_awkward_shapes(attention_scores, sample, expect):
     """One query, one key or one feature works, and so do equal sizes.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     a, b, c = sample.sizes("a b c")
     for batch, queries, keys, d_k in ((a, 1, b, c), (a, b, 1, c), (1, a, b, 1), (a, a, a, a)):
@@ -74,7 +85,7 @@ def test_scores_of_awkward_shapes(attention_scores, sample, expect):
 def test_scores_at_every_scale(attention_scores, sample, expect):
     """Wide, tiny and large inputs stay accurate.
 
-    The scores should not be clipped, rounded or normalised.
+    If numbers: Are the scores clipped, rounded or normalised?
     """
     queries, keys = sample.sizes("queries keys", low=3)
     d_k = sample.integer(100, 200)
@@ -92,7 +103,7 @@ def test_scores_in_half_precision(attention_scores, sample, expect, dtype):
 def test_attention_of_awkward_shapes(attention, sample, expect):
     """One query, one key or one feature works, and so do equal sizes.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     a, b, c = sample.sizes("a b c")
     for n, queries, keys, d in ((a, 1, b, c), (a, b, 1, c), (1, a, b, 1), (a, a, a, a)):
@@ -103,19 +114,19 @@ def test_attention_of_awkward_shapes(attention, sample, expect):
 def test_attention_of_long_sequences(attention, sample, expect):
     """Long sequences and wide vectors work, and a zero vector is a token like any other.
 
-    Every key takes part, however many there are and whatever they hold.
+    Does every key take part, however many there are and whatever they hold?
     """
-    keys, d_k = sample.integer(130, 160), sample.integer(65, 100)
-    q, k, v = sample(3, d_k), sample(keys, d_k), sample(keys, 4)
-    q[0] = k[0] = v[1] = 0
-    output, weights = attention(q, k, v)
-    expect(weights=weights, output=output)
+    for keys, d_k in ((sample.integer(4100, 4200), 2), (5, sample.integer(65, 100))):
+        q, k, v = sample(3, d_k), sample(keys, d_k), sample(keys, 2)
+        q[0] = k[0] = v[1] = 0
+        output, weights = attention(q, k, v)
+        expect(weights=weights[..., -5:], output=output)
 
 
 def test_attention_of_distant_rows(attention, sample, expect):
     """One query's scores may be very negative while another's are very positive.
 
-    The softmax needs a shift of its own for each query.
+    Does the softmax give each query a shift of its own?
     """
     q, k, v = draw_qkv(sample)
     k[:, 0], q[0, 0], q[1, 0] = 25, 25, -25
@@ -134,7 +145,7 @@ def test_attention_in_half_precision(attention, sample, expect, dtype):
 def test_self_attention_is_reusable(SelfAttention, sample, expect):
     """One module takes any length and any leading axes, in training and in evaluation.
 
-    Nothing should be kept from one call to the next, and nothing should be random.
+    Is something kept from one call to the next, or is an axis of size 1 dropped?
     """
     layer, x = draw_layer(SelfAttention, sample, "groups batch")
     for tokens in (x, x[0, :, :1], x[:1, 0], sample(*x.shape)):
@@ -146,11 +157,14 @@ def test_self_attention_is_reusable(SelfAttention, sample, expect):
 def test_self_attention_of_large_inputs(SelfAttention, sample, expect):
     """A wide module works, and large inputs don't overflow.
 
-    Does the softmax here have the protection that you wrote in section 2?
+    If NaN: Does the softmax here have the protection that you wrote in section 2?
     """
     d_model = sample.integer(40, 70)
     layer = sample.fill(SelfAttention(d_model))
-    output, weights = layer(10 * sample(2, 5, d_model))
+    x = sample(3, 5, d_model)
+    x[1:] *= 30
+    x[:, 1] = -x[:, 0]
+    output, weights = layer(x)
     expect(weights=weights, output=output, tolerance=5e-3)
 
 
