@@ -23,6 +23,25 @@ def split_with(template):
     }
 
 
+STEPS = {
+    "split_heads": {
+        "x.unflatten(-1, (n_heads, -1))": "the channels cut into heads",
+        SPLIT: "the heads as a leading axis",
+    },
+    "merge_heads": {
+        "x.transpose(-3, -2)": "each token's heads next to each other",
+        MERGE: "one vector for each token",
+    },
+    LAYER: {
+        "q": "each head's queries",
+        "k": "each head's keys",
+        "v": "each head's values",
+        "weights": "each head's weights",
+        "merge_heads(heads)": "the merged heads",
+        PROJECT: "the output projection",
+    },
+}
+
 MISTAKES = [
     Mistake(
         "split-heads-no-transpose",
@@ -51,8 +70,8 @@ MISTAKES = [
         "split-transposes-first",
         "split_heads",
         {SPLIT: "x.mT.reshape(*x.shape[:-2], n_heads, x.shape[-2], -1)"},
-        "Each head gets the right numbers, but its tokens and channels are jumbled. You swap those "
-        "two axes and then reshape, and a reshape can't swap them back.",
+        "Each head gets the right numbers, but its tokens and channels are jumbled. Do you swap "
+        "those two axes and then reshape? A reshape can't swap them back.",
     ),
     Mistake(
         "split-cuts-the-sentence",
@@ -68,12 +87,21 @@ MISTAKES = [
         "Every head gets the same channels, the first `d_head`. Each head's slice should start "
         "where the previous one ended.",
     ),
-    Symptom("split-leaves-heads-inside", "split_heads", {".transpose(-3, -2)": ""}, "wrong order"),
+    Mistake(
+        "split-slices-overlap",
+        "split_heads",
+        {SPLIT: "x.unfold(-1, x.shape[-1] // n_heads, 1)[..., :n_heads, :].transpose(-3, -2)"},
+        "Head 1 starts at channel 1, head 2 at channel 2, and so on, so your heads overlap. Each "
+        "head's slice should start where the previous one ended.",
+    ),
+    Symptom(
+        "split-leaves-heads-inside", "split_heads", {".transpose(-3, -2)": ""}, "in another order"
+    ),
     Symptom(
         "split-puts-heads-first",
         "split_heads",
         {".transpose(-3, -2)": ".movedim(-2, 0)"},
-        "wrong order",
+        "in another order",
     ),
     Symptom(
         "split-counts-from-the-front",
@@ -101,7 +129,7 @@ MISTAKES = [
         "merge_heads",
         {MERGE: "x.movedim(-3, -1).flatten(-2)"},
         "You interleave the heads: channel 0 of every head, then channel 1 of every head. All of "
-        "head 0 should come first. Look at the order of the two axes that you join.",
+        "head 0 should come first. Of the two axes that you join, which counts the blocks?",
     ),
     Mistake(
         "merge-swaps-the-last-axes",
@@ -136,6 +164,7 @@ MISTAKES = [
         {MERGE: 'rearrange(x, "b h n d -> b n (h d)")'},
         "expect exactly four",
     ),
+    Symptom("merge-squeezes", "merge_heads", {MERGE: f"{MERGE}.squeeze()"}, "axes of size 1"),
     Mistake(
         "scale-by-d-model",
         LAYER,
@@ -170,6 +199,82 @@ MISTAKES = [
         attend_with("(q @ k.mT / math.sqrt(q.shape[-1])).softmax(-3)"),
         "Your softmax runs across the heads, so they compete with each other. Within each head, "
         "each query should share out a weight of 1 among the keys.",
+    ),
+    Mistake(
+        "heads-softmax-over-queries",
+        LAYER,
+        attend_with("(q @ k.mT / math.sqrt(q.shape[-1])).softmax(-2)"),
+        "Your weights sum to 1 down each column, over the queries. It is each query that should "
+        "share out a weight of 1, among the keys.",
+    ),
+    Mistake(
+        "heads-without-softmax",
+        LAYER,
+        attend_with("q @ k.mT / math.sqrt(q.shape[-1])"),
+        "You use the scores as weights. They can be negative and don't sum to 1, so a head's "
+        "result is not an average of its values.",
+    ),
+    Mistake(
+        "heads-scaled-by-length",
+        LAYER,
+        attend_with("(q @ k.mT / math.sqrt(k.shape[-2])).softmax(-1)"),
+        "You scale by the root of the number of keys. What matters is the width of one head.",
+    ),
+    Mistake(
+        "heads-scaled-by-both-widths",
+        LAYER,
+        {"attention(q, k, v)": "attention(q / math.sqrt(query.shape[-1]), k, v)"},
+        "Your weights are too flat: the dot products end up divided by √d_model as well as by "
+        "√d_head. If you call `attention`, remember that it scales them already.",
+    ),
+    Mistake(
+        "heads-interleaved",
+        LAYER,
+        split_with("{w}({x}).unflatten(-1, (-1, self.n_heads)).movedim(-1, -3)")
+        | {"merge_heads(heads)": "heads.movedim(-3, -1).flatten(-2)"},
+        "You deal the projected channels out like cards: channel 0 to head 0, channel 1 to head 1, "
+        "and so on. Each head should get a run of neighbouring channels.",
+    ),
+    Mistake(
+        "heads-split-and-merged-by-reshape",
+        LAYER,
+        split_with("{w}({x}).reshape(*{x}.shape[:-2], self.n_heads, {x}.shape[-2], -1)")
+        | {"merge_heads(heads)": "heads.reshape(query.shape)"},
+        "The projected tokens are reshaped straight into (heads, length, d_head), and straight "
+        "back, so each head gets pieces of a few tokens instead of a slice of every token. "
+        "`split_heads` and `merge_heads` do this properly.",
+    ),
+    Mistake(
+        "heads-weights-of-the-last-head",
+        LAYER,
+        {")), weights": ")), weights[..., -1:, :, :].expand_as(weights)"},
+        "You return the last head's weights once for every head. If you loop over the heads, are "
+        "each one's weights kept?",
+    ),
+    Mistake(
+        "heads-weights-not-transposed",
+        LAYER,
+        split_with("split_heads({x} @ {w}.weight + {w}.bias, self.n_heads)"),
+        "You multiply by a layer's `weight` without a transpose. It is stored as (outputs, "
+        "inputs), and calling the layer applies it the right way round.",
+    ),
+    Symptom(
+        "heads-left-in-the-batch",
+        LAYER,
+        {")), weights": ")), weights.flatten(0, -3)"},
+        "an axis for the heads",
+    ),
+    Symptom(
+        "heads-unshifted-softmax",
+        LAYER,
+        attend_with("F.normalize((q @ k.mT / q.shape[-1] ** 0.5).exp(), p=1, dim=-1)"),
+        "shift each row",
+    ),
+    Symptom(
+        "heads-weights-detached",
+        LAYER,
+        {")), weights": ")), weights.detach()"},
+        "carry no gradient",
     ),
     Mistake(
         "heads-split-by-reshape-alone",
@@ -211,13 +316,13 @@ MISTAKES = [
         "heads-values-through-w_k",
         LAYER,
         {"self.w_v(value)": "self.w_k(value)"},
-        "Your values go through the keys' projection, and `w_v` is never used.",
+        "Your values go through the keys' projection, and `w_v` has no effect.",
     ),
     Mistake(
         "heads-all-through-w_q",
         LAYER,
         {"self.w_k(key)": "self.w_q(key)", "self.w_v(value)": "self.w_q(value)"},
-        "All three inputs go through `w_q`, so `w_k` and `w_v` are never used.",
+        "All three inputs go through `w_q`, so `w_k` and `w_v` have no effect.",
     ),
     Mistake(
         "heads-queries-and-keys-swapped",
@@ -291,7 +396,7 @@ MISTAKES = [
             "{w}({x}).view(*query.shape[:-1], self.n_heads, query.shape[-1] // self.n_heads)"
             ".transpose(-3, -2)"
         ),
-        "one length is being used in place of the other",
+        "one length used in place of the other",
     ),
     Symptom(
         "heads-count-not-stored",
@@ -305,7 +410,7 @@ MISTAKES = [
         {"heads, weights = attention": "heads = weights = attention"},
         "A tuple is used as if it were a tensor",
     ),
-    Symptom("heads-with-dropout", LAYER, {PROJECT: f"F.dropout({PROJECT}, 0.1)"}, "has no dropout"),
+    Symptom("heads-with-dropout", LAYER, {PROJECT: f"F.dropout({PROJECT}, 0.1)"}, "no dropout"),
     Symptom(
         "heads-by-built-in",
         LAYER,
@@ -324,6 +429,20 @@ RIGHT_ANSWERS = [
         "split-by-stacking", "split_heads", {SPLIT: "torch.stack(x.chunk(n_heads, -1), -3)"}
     ),
     RightAnswer(
+        "split-by-slices",
+        "split_heads",
+        """
+        def split_heads(x, n_heads):
+            d_head = x.shape[-1] // n_heads
+            heads = []
+            for head in range(n_heads):
+                start = head * d_head
+                stop = start + d_head
+                heads.append(x[..., start:stop])
+            return torch.stack(heads, dim=-3)
+        """,
+    ),
+    RightAnswer(
         "split-by-view-with-a-check",
         "split_heads",
         """
@@ -338,6 +457,7 @@ RIGHT_ANSWERS = [
         "merge-by-einops", "merge_heads", {MERGE: 'rearrange(x, "... h n d -> ... n (h d)")'}
     ),
     RightAnswer("merge-by-concatenating", "merge_heads", {MERGE: "torch.cat(x.unbind(-3), -1)"}),
+    RightAnswer("merge-with-channels-first", "merge_heads", {MERGE: "x.mT.flatten(-3, -2).mT"}),
     RightAnswer(
         "merge-by-contiguous-view",
         "merge_heads",
@@ -385,6 +505,41 @@ RIGHT_ANSWERS = [
             PROJECT: "einsum(heads, self.w_o.weight.unflatten(1, (self.n_heads, -1)), "
             '"... h n d, m h d -> ... n m") + self.w_o.bias'
         },
+    ),
+    RightAnswer(
+        "heads-in-small-steps",
+        LAYER,
+        """
+        class MultiHeadAttention(nn.Module):
+            def __init__(self, d_model, n_heads):
+                super().__init__()
+                self.n_heads, self.d_head = n_heads, d_model // n_heads
+                self.w_q, self.w_k, self.w_v, self.w_o = (
+                    nn.Linear(d_model, d_model) for _ in range(4)
+                )
+
+            def split(self, x):
+                cut = x.view(*x.shape[:-1], self.n_heads, self.d_head)
+                return cut.transpose(-3, -2)
+
+            def forward(self, query, key, value):
+                q = self.split(self.w_q(query))
+                k = self.split(self.w_k(key))
+                v = self.split(self.w_v(value))
+                dots = q @ k.transpose(-2, -1)
+                scores = dots / math.sqrt(self.d_head)
+                weights = F.softmax(scores, dim=-1)
+                heads = weights @ v
+                by_token = heads.transpose(-3, -2).contiguous()
+                merged = by_token.view(query.shape)
+                return self.w_o(merged), weights
+        """,
+    ),
+    RightAnswer(
+        "heads-with-queries-scaled-before-the-split",
+        LAYER,
+        {"self.w_q(query)": "self.w_q(query) * (query.shape[-1] // self.n_heads) ** -0.5"}
+        | attend_with("(q @ k.mT).softmax(-1)"),
     ),
 ]
 
