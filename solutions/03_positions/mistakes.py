@@ -13,6 +13,28 @@ FACTOR = "math.sqrt(self.tokens.embedding_dim)"
 ROWS = "self.table[: ids.shape[-1]]"
 RESULT = f"self.dropout(x + {ROWS})"
 
+STEPS = {
+    "sinusoidal_table": {
+        "frequencies": "the frequencies",
+        "angles": "the grid of angles",
+        "angles.sin()": "the sines",
+        "angles.cos()": "the cosines",
+        INTERLEAVED: "the table of alternating sines and cosines",
+    },
+    "shift_matrix": {
+        FREQUENCIES: "the frequencies",
+        "angles": "each pair's angle",
+        "angles.sin()": "the sines of those angles",
+        "angles.cos()": "the cosines of those angles",
+        "torch.block_diag(*blocks)": "the matrix of rotations",
+    },
+    "InputEmbedding": {
+        "self.tokens(ids)": "the tokens' rows",
+        "x": "the tokens' rows times √d_model",
+        f"x + {ROWS}": "the sum of tokens and positions",
+    },
+}
+
 MISTAKES = [
     Mistake(
         "pe-exponent-per-column",
@@ -35,22 +57,23 @@ MISTAKES = [
         "pe-exponent-doubled",
         "sinusoidal_table",
         {f"-{EVENS}": f"-2 * {EVENS}"},
-        "Your exponent is twice what it should be, so the frequencies fall too fast. A counter "
-        "that runs over the even columns is already 2i.",
+        "Your exponent is twice what it should be, so the frequencies fall too fast. Does your "
+        "counter run over the even columns? Then it is already 2i.",
     ),
     Mistake(
         "pe-frequency-inverted",
         "sinusoidal_table",
         {f"-{EVENS}": EVENS},
         "Your later pairs turn faster, where they should turn more slowly: the position ends up "
-        "multiplied by the power of 10000. Check the exponent's sign, and whether you divide.",
+        "multiplied by the power of 10000. What is the exponent's sign, and do you multiply or "
+        "divide?",
     ),
     Mistake(
         "pe-wrong-logarithm",
         "sinusoidal_table",
         {FREQUENCIES: f"torch.exp(-{EVENS} / d_model * math.log10(10000))"},
-        "Your frequencies have the base e⁴, about 55, in place of 10000. `exp` undoes only the "
-        "natural logarithm.",
+        "Your frequencies have the base e⁴, about 55, in place of 10000. Do you take a logarithm "
+        "to base 10? `exp` undoes only the natural one.",
     ),
     Mistake(
         "pe-exponent-reaches-one",
@@ -98,6 +121,25 @@ MISTAKES = [
         "sinusoidal_table",
         {FREQUENCIES: f"1 / 10000 ** ({EVENS} // d_model)"},
         "same wave",
+    ),
+    Symptom(
+        "pe-written-into-integers",
+        "sinusoidal_table",
+        """
+        def sinusoidal_table(length, d_model):
+            table = torch.full((length, d_model), 0)
+            periods = 10000 ** (torch.arange(0, d_model, 2) / d_model)
+            angles = torch.arange(length)[:, None] / periods
+            table[:, 0::2], table[:, 1::2] = angles.sin(), angles.cos()
+            return table.float()
+        """,
+        "a tensor of integers",
+    ),
+    Symptom(
+        "pe-cosine-of-the-sine",
+        "sinusoidal_table",
+        {"angles.cos()": "angles.sin().cos()"},
+        "the same angles",
     ),
     Symptom(
         "pe-frequencies-in-half",
@@ -155,15 +197,16 @@ MISTAKES = [
         "shift-exponent-doubled",
         "shift_matrix",
         {f"-{EVENS}": f"-2 * {EVENS}"},
-        "Your frequencies are not the paper's: their exponent is twice what it should be. A "
-        "counter that runs over the even columns is already 2i.",
+        "Your frequencies are not the paper's: their exponent is twice what it should be. Does "
+        "your counter run over the even columns? Then it is already 2i.",
     ),
     Mistake(
         "shift-frequency-inverted",
         "shift_matrix",
         {f"-{EVENS}": EVENS},
         "You turn the later pairs further, where they should turn less: the offset ends up "
-        "multiplied by the power of 10000. Check the exponent's sign, and whether you divide.",
+        "multiplied by the power of 10000. What is the exponent's sign, and do you multiply or "
+        "divide?",
     ),
     Mistake(
         "shift-one-short",
@@ -188,7 +231,19 @@ MISTAKES = [
         },
         "mixes different pairs",
     ),
-    Symptom("pe-never-added", "InputEmbedding", {f" + {ROWS}": ""}, "not being added"),
+    Symptom(
+        "shift-wrong-way-and-wrong-exponent",
+        "shift_matrix",
+        {BLOCK: "[cos, -sin, sin, cos]", EVENS: "torch.arange(d_model // 2)"},
+        "moves its pair back",
+    ),
+    Symptom(
+        "shift-skips-the-last-pair",
+        "shift_matrix",
+        {"(*blocks)": "(*blocks[:-1], torch.eye(2))"},
+        "don't turn at all",
+    ),
+    Symptom("pe-never-added", "InputEmbedding", {f" + {ROWS}": ""}, "Is the table added"),
     Mistake(
         "pe-indexed-by-batch",
         "InputEmbedding",
@@ -210,7 +265,7 @@ MISTAKES = [
         "pe-table-shortened",
         "InputEmbedding",
         {f"return {RESULT}": f"self.table = {ROWS}\n        return self.dropout(x + self.table)"},
-        "shortens or overwrites",
+        "shorten or overwrite",
     ),
     Symptom(
         "pe-trainable",
@@ -224,6 +279,15 @@ MISTAKES = [
         "InputEmbedding",
         {ROWS: "sinusoidal_table(*x.shape[-2:]).to(x.dtype)"},
         "would fail on a GPU",
+    ),
+    Symptom(
+        "pe-fixed-number-of-rows",
+        "InputEmbedding",
+        {TABLE: "sinusoidal_table(5000, d_model)"},
+        "come from `max_len`",
+    ),
+    Symptom(
+        "pe-with-a-batch-axis", "InputEmbedding", {ROWS: f"{ROWS}[None]"}, "without a batch axis"
     ),
     Mistake(
         "pe-input-added-twice",
@@ -256,8 +320,8 @@ MISTAKES = [
         "embed-scale-after-sum",
         "InputEmbedding",
         {ROWS: f"{ROWS} * {FACTOR}"},
-        "The factor √d_model reaches your positions too. It is meant to change the balance between "
-        "the two terms, so it must apply to the tokens alone.",
+        "Your positions come out multiplied by √d_model. That factor is meant to change the "
+        "balance between the two terms, so it must apply to the tokens alone.",
     ),
     Symptom(
         "embed-padding-idx",
@@ -272,13 +336,13 @@ MISTAKES = [
         "embed-dropout-before-sum",
         "InputEmbedding",
         {RESULT: f"self.dropout(x) + {ROWS}"},
-        "Dropout comes last",
+        "dropout come last",
     ),
     Symptom(
         "embed-dropout-in-eval",
         "InputEmbedding",
         {RESULT: f"F.dropout(x + {ROWS}, self.dropout.p)"},
-        "stays on after `.eval()`",
+        "Is your dropout still on",
     ),
     Symptom(
         "embed-dropout-fixed-rate",
@@ -330,6 +394,37 @@ RIGHT_ANSWERS = [
         {INTERLEAVED: "(angles[..., None] + torch.tensor([0, math.pi / 2])).sin().flatten(1)"},
     ),
     RightAnswer(
+        "table-by-dividing",
+        "sinusoidal_table",
+        """
+        def sinusoidal_table(length, d_model):
+            positions = torch.arange(length, dtype=torch.float32).unsqueeze(1)
+            pairs = torch.arange(d_model // 2)
+            doubled = 2 * pairs
+            exponents = doubled / d_model
+            divisors = torch.pow(10000.0, exponents)
+            angles = positions / divisors
+            table = torch.zeros(length, d_model)
+            table[:, 0::2] = torch.sin(angles)
+            table[:, 1::2] = torch.cos(angles)
+            return table
+        """,
+    ),
+    RightAnswer(
+        "table-with-an-angle-for-each-column",
+        "sinusoidal_table",
+        """
+        def sinusoidal_table(length, d_model):
+            columns = torch.arange(d_model)
+            pairs = columns // 2
+            exponents = 2 * pairs / d_model
+            divisors = 10000**exponents
+            rates = 1 / divisors
+            angles = torch.arange(length)[:, None] * rates
+            return torch.where(columns % 2 == 0, angles.sin(), angles.cos())
+        """,
+    ),
+    RightAnswer(
         "shift-from-a-row-of-the-table",
         "shift_matrix",
         """
@@ -346,6 +441,44 @@ RIGHT_ANSWERS = [
         "shift-as-a-power-of-one-step",
         "shift_matrix",
         {"offset * ": "", "(*blocks)": "(*blocks).matrix_power(offset)"},
+    ),
+    RightAnswer(
+        "shift-block-by-block",
+        "shift_matrix",
+        """
+        def shift_matrix(offset, d_model):
+            blocks = []
+            for pair in range(d_model // 2):
+                exponent = 2 * pair / d_model
+                divisor = 10000**exponent
+                frequency = 1 / divisor
+                angle = offset * frequency
+                sin, cos = math.sin(angle), math.cos(angle)
+                blocks.append(torch.tensor([[cos, sin], [-sin, cos]]))
+            return torch.block_diag(*blocks)
+        """,
+    ),
+    RightAnswer(
+        "shift-by-exp-log-and-indices",
+        "shift_matrix",
+        """
+        def shift_matrix(offset, d_model):
+            even = torch.arange(0, d_model, 2)
+            odd = even + 1
+            step = -math.log(10000.0) / d_model
+            frequencies = torch.exp(even * step)
+            angles = offset * frequencies
+            matrix = torch.zeros(d_model, d_model)
+            matrix[even, even] = matrix[odd, odd] = angles.cos()
+            matrix[even, odd] = angles.sin()
+            matrix[odd, even] = -angles.sin()
+            return matrix
+        """,
+    ),
+    RightAnswer(
+        "shift-by-dividing",
+        "shift_matrix",
+        {f"* {FREQUENCIES}": "/ 10000 ** (2 * torch.arange(d_model // 2) / d_model)"},
     ),
     RightAnswer(
         "embedding-with-a-saved-buffer-and-default-start",
@@ -386,6 +519,28 @@ RIGHT_ANSWERS = [
         "embedding-that-moves-a-plain-table",
         "InputEmbedding",
         {BUFFER: f"self.table = {TABLE}", ROWS: f"{ROWS}.to(x.device, x.dtype)"},
+    ),
+    RightAnswer(
+        "embedding-with-a-table-of-its-own",
+        "InputEmbedding",
+        """
+        class InputEmbedding(nn.Module):
+            def __init__(self, vocab_size, d_model, max_len, dropout=0.0):
+                super().__init__()
+                self.tokens = nn.Embedding(vocab_size, d_model)
+                self.scale, self.dropout = math.sqrt(d_model), nn.Dropout(dropout)
+                positions = torch.arange(max_len).unsqueeze(1)
+                rates = torch.exp(torch.arange(0, d_model, 2) * -(math.log(10000.0) / d_model))
+                table = torch.zeros(max_len, d_model)
+                table[:, 0::2] = torch.sin(positions * rates)
+                table[:, 1::2] = torch.cos(positions * rates)
+                self.register_buffer("table", table)
+
+            def forward(self, ids):
+                scaled = self.tokens(ids) * self.scale
+                rows = self.table[: ids.size(-1)].expand_as(scaled)
+                return self.dropout(scaled + rows)
+        """,
     ),
 ]
 

@@ -4,21 +4,38 @@ import pytest
 import torch
 from test_visible import draw_layer, draw_width, look_at_dropout, set_tokens, tolerance_at
 
+VALUES = {
+    "sinusoidal_table": {
+        "table": "Your table",
+        "shape": "The shape of your table",
+        "rows": "A selection of your table's rows",
+        "last_rows": "The end of your table",
+        "slowest_sines": "The slow end of your table",
+    },
+    "shift_matrix": {"matrix": "Your matrix"},
+    "InputEmbedding": {
+        "output": "Your output",
+        "table_part": "Your output with `tokens.weight` set to zero",
+        "in_evaluation": "A slice of your output in evaluation mode",
+        "last_tokens": "The end of your output",
+    },
+}
+
 
 def test_table_of_awkward_sizes(sinusoidal_table, sample, expect):
     """The length may equal the width or the number of pairs, and that number may be odd.
 
-    No axis may be recognised by its size, and `d_model` need not be a multiple of 4.
+    Is an axis recognised by its size, or must `d_model` be a multiple of 4 in your code?
     """
     pairs = 2 * sample.integer(1, 6) + 1
     for length, d_model in ((2 * pairs, 2 * pairs), (pairs, 2 * pairs), (2, 2 * pairs + 2)):
-        expect(table=sinusoidal_table(length, d_model).float(), tolerance=tolerance_at(length))
+        expect(table=sinusoidal_table(length, d_model).float(), tolerance=5e-3)
 
 
 def test_table_at_full_width(sinusoidal_table, sample, expect):
     """Hundreds of channels work, and the slowest waves are accurate too.
 
-    Small frequencies should not be rounded, cut off or padded with a constant.
+    If numbers: Are small frequencies rounded, cut off or padded with a constant?
     """
     length, d_model = sample.integer(20, 40), 2 * sample.integer(256, 300)
     table = sinusoidal_table(length, d_model).float()
@@ -29,7 +46,7 @@ def test_table_at_full_width(sinusoidal_table, sample, expect):
 def test_table_has_no_longest_length(sinusoidal_table, sample, expect):
     """More than ten thousand positions work.
 
-    Look for a limit on the length, or for a small error that grows with the position.
+    Is there a limit on the length, or a small error that grows with the position?
     """
     length = sample.integer(10_100, 11_000)
     table = sinusoidal_table(length, 6).float()
@@ -50,7 +67,8 @@ def test_shift_at_several_widths(shift_matrix, sample, expect):
 def test_shift_by_awkward_offsets(shift_matrix, sample, expect):
     """The offset may be −1, or as large as the width in either direction.
 
-    The offset counts positions, so it has nothing to do with the number of channels.
+    The offset counts positions. Does your code compare it with the number of channels, or use it as
+    an index?
     """
     d_model = draw_width(sample)
     for offset in (-1, d_model, -d_model, 3 * d_model + 1):
@@ -60,7 +78,7 @@ def test_shift_by_awkward_offsets(shift_matrix, sample, expect):
 def test_shift_has_no_largest_offset(shift_matrix, sample, expect):
     """Offsets beyond five thousand work, in both directions.
 
-    Look for a limit on the offset, or for a small error that grows with it.
+    Is there a limit on the offset, or a small error that grows with it?
     """
     offset, d_model = sample.integer(5100, 6000), draw_width(sample)
     for each in (offset, -offset):
@@ -70,7 +88,7 @@ def test_shift_has_no_largest_offset(shift_matrix, sample, expect):
 def test_embedding_of_awkward_shapes(InputEmbedding, sample, expect):
     """Sizes may be equal, the batch may exceed `max_len`, and ids may repeat.
 
-    No axis may be recognised by its size, no id is special, and nothing is kept between calls.
+    Is an axis recognised by its size, or is one id treated specially?
     """
     n = draw_width(sample, low=4)
     layer = set_tokens(InputEmbedding(n, n, n), sample(n, n)).eval()
@@ -80,22 +98,24 @@ def test_embedding_of_awkward_shapes(InputEmbedding, sample, expect):
 
 
 def test_embedding_of_long_sentences(InputEmbedding, sample, expect):
-    """`max_len` may be in the thousands, and all of it can be used.
+    """`max_len` may be in the thousands, and the ids in the tens of thousands.
 
-    The number of rows should come from `max_len`, and not from a constant.
+    Is a size fixed in your code, or are the ids converted to a narrower dtype?
     """
-    length, vocab_size = sample.integer(5100, 5500), sample.integer(300, 400)
-    layer = set_tokens(InputEmbedding(vocab_size, 6, length), sample(vocab_size, 6) / 3).eval()
-    output = layer(sample.ids(1, length, high=vocab_size))
+    length, vocab_size = sample.integer(5100, 5500), 49_152
+    layer = InputEmbedding(vocab_size, 4, length).eval()
+    layer.tokens.weight.data[-100:] = sample(100, 4) / 3
+    output = layer(sample.ids(1, length, low=vocab_size - 100, high=vocab_size))
     expect(last_tokens=output[:, -4:], tolerance=tolerance_at(length))
 
 
 def test_embedding_trains_only_its_tokens(InputEmbedding, sample, expect):
     """Training steps change the tokens and leave the positions alone.
 
-    Each call should read the current weights, and keep nothing that it computed from them.
+    Does each call read the current weights, or is something that was computed from them kept?
     """
     layer, ids = draw_layer(InputEmbedding, sample, dropout=0.0)
+    ids[0, 0] = 0  # the id that is most often taken for padding
     optimizer = torch.optim.SGD(sample.fill(layer).train().parameters(), lr=0.3)
     for _ in range(2):
         output = layer(ids)
@@ -109,7 +129,7 @@ def test_embedding_trains_only_its_tokens(InputEmbedding, sample, expect):
 def test_embedding_with_heavy_dropout(InputEmbedding, sample, expect):
     """A high dropout rate works, and the mode can be switched back and forth.
 
-    Each call should look at the module's current mode.
+    Does each call look at the module's current mode?
     """
     rate, d_model = sample.uniform(0.6, 0.8), draw_width(sample, low=20)
     layer = set_tokens(InputEmbedding(9, d_model, 24, dropout=rate), sample(9, d_model) / 3)
@@ -122,7 +142,7 @@ def test_embedding_with_heavy_dropout(InputEmbedding, sample, expect):
 def test_embedding_after_conversion(InputEmbedding, sample, expect, dtype):
     """A module that has been used can be converted to {dtype}.
 
-    The output should follow the module's dtype, and the angles should not be rounded to it.
+    Does the output follow the module's dtype, without the angles being rounded to it?
     """
     length, d_model = sample.integer(280, 320), draw_width(sample)
     layer = set_tokens(InputEmbedding(9, d_model, length), sample(9, d_model) / 3).eval()
