@@ -13,6 +13,52 @@ FILLED = "scores.masked_fill(~mask, lowest)"
 WEIGHTS = f"{FILLED}.softmax(dim=-1) * mask"
 ATTEND = "heads, weights = masked_attention(q, k, v, mask)"
 JOINED = "merge_heads(heads)"
+ADDED = "(scores + (~mask).to(scores.dtype) * lowest)"
+BY_RESHAPE = {
+    "q = split": "def split_heads(x, n):\n"
+    "            return x.reshape(len(x), n, x.shape[1], -1)\n\n        q = split"
+}
+RESHAPED = (
+    "You reshape straight to (batch, heads, length, d_head). A reshape keeps the numbers in order, "
+    "so each head gets pieces of a few tokens, not its slice of every token."
+)
+INVERTED = (
+    "You block the keys where the mask is True, and attend to the others. In this course True "
+    "means may attend, while `masked_fill` replaces the entries where its condition is True."
+)
+TOO_LATE = (
+    "The blocked keys go into the softmax with their real scores, and are zeroed only afterwards. "
+    "By then they have taken their share, so the rows don't sum to 1. If you do fill the scores "
+    "first, does the softmax get the filled tensor?"
+)
+NEAR_ZERO = (
+    "Your blocked scores become 0, or very nearly, and 0 is an ordinary score: e⁰ is 1. "
+    "Multiplying the scores by the mask does this, and so does a fill of `-1e-9`, which is tiny, "
+    "not hugely negative."
+)
+UNSCALED = "Your weights are too sharp, because the scores reach the softmax without being scaled."
+OVER_QUERIES = (
+    "Your softmax runs down each column, over the queries. It is each query that should share out "
+    "a weight of 1, among its visible keys."
+)
+EVEN_LEAK = (
+    "A query with no visible key spreads its weight evenly over the blocked ones, and should get "
+    "zeros. A softmax always sums to 1, so a row of equal fills comes out even."
+)
+ONES_ADDED = (
+    "Your mask is added to the scores as ones and zeros, which blocks nothing: it only raises the "
+    "visible keys' scores by 1."
+)
+
+
+def inlined(weights, scores="attention_scores(q, k)", lowest=LOWEST):
+    """The layer's attention written out. `weights` is what it does when there is a mask."""
+    return {
+        ATTEND: f"""scores = {scores}
+        lowest = {lowest}
+        weights = scores.softmax(-1) if mask is None else {weights}
+        heads = weights @ v"""
+    }
 
 
 def folded(spread_mask):
@@ -23,6 +69,27 @@ def folded(spread_mask):
         heads, weights = masked_attention(q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), mask)
         heads, weights = heads.view(q.shape), weights.view(shape)"""
 
+
+STEPS = {
+    "decoder_mask": {
+        PADDING: "the padding mask",
+        CAUSAL: "the causal mask",
+        f"{PADDING} & {CAUSAL}": "the mask that obeys both rules",
+    },
+    "masked_attention": {
+        SCORES: "the scaled scores",
+        "weights": "the weights",
+        "weights @ v": "the weighted average of the values",
+    },
+    LAYER: {
+        "q": "each head's queries",
+        "k": "each head's keys",
+        "v": "each head's values",
+        "weights": "each head's weights",
+        JOINED: "the merged heads",
+        f"self.w_o({JOINED})": "the output projection",
+    },
+}
 
 MISTAKES = [
     Mistake(
@@ -37,6 +104,19 @@ MISTAKES = [
         "padding_mask",
         {"!= pad_id": "!= 0"},
         "You always treat id 0 as the padding, whatever `pad_id` says.",
+    ),
+    Mistake(
+        "padding-mask-by-greater-than",
+        "padding_mask",
+        {"!=": ">"},
+        "You block every id below `pad_id` too. Only an id that equals it is padding.",
+    ),
+    Mistake(
+        "padding-mask-from-lengths",
+        "padding_mask",
+        {REAL: f"({REAL}.sum(1, True) > torch.ones_like(ids).cumsum(1) - 1)"},
+        "Your mask has as many True entries as the sentence has real tokens, but they always come "
+        "first. Pads may stand anywhere, so each token must be judged by its own id.",
     ),
     Symptom("padding-mask-along-rows", "padding_mask", {"None, :]": ":, None]"}, "are its keys"),
     Symptom("padding-mask-of-floats", "padding_mask", {REAL: f"{REAL}.float()"}, "torch.bool"),
@@ -103,6 +183,33 @@ MISTAKES = [
         "You blank the pads' rows as well as their columns. Padding is hidden as a key only: a "
         "pad still sees the real tokens before it.",
     ),
+    Mistake(
+        "decoder-triangle-before-the-rows",
+        "decoder_mask",
+        {f" & {CAUSAL}": ".tril().expand(-1, -1, ids.shape[-1], -1)"},
+        "Every query sees key 0 at most. Do you cut the triangle from the padding mask while that "
+        "has a single row?",
+    ),
+    Mistake(
+        "decoder-assumes-id-0",
+        "decoder_mask",
+        {PADDING: "padding_mask(ids, 0)"},
+        "You always treat id 0 as the padding, whatever `pad_id` says.",
+    ),
+    Mistake(
+        "decoder-padding-inverted",
+        "decoder_mask",
+        {PADDING: f"~{PADDING}"},
+        "Your mask lets a query see the pads, and hides the real tokens. In this course True means "
+        "may attend.",
+    ),
+    Mistake(
+        "decoder-mask-inverted",
+        "decoder_mask",
+        {f"{PADDING} & {CAUSAL}": f"~({PADDING} & {CAUSAL})"},
+        "Your mask is True exactly where a query must not look. That is the convention of "
+        "`nn.MultiheadAttention`; in this course True means may attend.",
+    ),
     Symptom(
         "mask-min-plus-min",
         "decoder_mask",
@@ -124,27 +231,22 @@ MISTAKES = [
         "mask-fill-near-zero",
         "masked_attention",
         {LOWEST: "-1e-9", " * mask": ""},
-        "Your blocked scores become 0, or very nearly, and 0 is an ordinary score: e⁰ is 1. "
-        "Multiplying the scores by the mask does this, and so does a fill of `-1e-9`, which is "
-        "tiny, not hugely negative.",
+        NEAR_ZERO,
     ),
-    Symptom("mask-fill-fp16-overflow", "masked_attention", {LOWEST: "-1e9"}, "float16 ends at"),
+    Symptom("mask-fill-fp16-overflow", "masked_attention", {LOWEST: "-1e9"}, "ends at 65504"),
     Symptom("mask-fill-positive-inf", "masked_attention", {LOWEST: "math.inf"}, "sign of your"),
     Symptom("mask-fill-not-low-enough", "masked_attention", {LOWEST: "-1e4"}, "A fixed fill"),
     Mistake(
         "mask-polarity",
         "masked_attention",
         {WEIGHTS: "scores.masked_fill(mask, lowest).softmax(dim=-1)"},
-        "You block the keys where the mask is True, and attend to the others. In this course True "
-        "means may attend, while `masked_fill` replaces the entries where its condition is True.",
+        INVERTED,
     ),
     Mistake(
         "mask-after-softmax",
         "masked_attention",
         {FILLED: "scores"},
-        "The blocked keys go into the softmax with their real scores, and are zeroed only "
-        "afterwards. By then they have taken their share, so the rows don't sum to 1. If you do "
-        "fill the scores first, check that the softmax gets the filled tensor.",
+        TOO_LATE,
     ),
     Symptom(
         "mask-after-softmax-renormalised",
@@ -163,8 +265,7 @@ MISTAKES = [
         "empty-row-uniform-leak",
         "masked_attention",
         {" * mask": ""},
-        "A query with no visible key spreads its weight evenly over the blocked ones. Its filled "
-        "scores are all equal, and a softmax always sums to 1. That row should be zero.",
+        EVEN_LEAK,
     ),
     Symptom(
         "empty-row-nan-gradient",
@@ -177,21 +278,20 @@ MISTAKES = [
         "masked-attention-unscaled",
         "masked_attention",
         {SCORES: "q @ k.mT"},
-        "Your weights are too sharp, because the scores reach the softmax without being scaled.",
+        UNSCALED,
     ),
     Mistake(
         "masked-attention-divides-by-d_k",
         "masked_attention",
         {SCORES: "q @ k.mT / q.shape[-1]"},
-        "Your weights are too flat: the scores end up divided by d_k, not by its root. If you use "
-        "`attention_scores`, it has already scaled them.",
+        "Your weights are too flat: the dot products end up divided by d_k, not by its root. If "
+        "you use `attention_scores`, it has already scaled them.",
     ),
     Mistake(
         "masked-softmax-over-queries",
         "masked_attention",
         {"scores.softmax(dim=-1)": "scores.softmax(-2)", "softmax(dim=-1) *": "softmax(-2) *"},
-        "Your softmax runs down each column, over the queries. It is each query that should share "
-        "out a weight of 1, among its visible keys.",
+        OVER_QUERIES,
     ),
     Mistake(
         "masked-weights-times-keys",
@@ -200,18 +300,62 @@ MISTAKES = [
         "Your weights are right, but you average the keys with them, not the values.",
     ),
     Mistake(
+        "mask-added-as-ones",
+        "masked_attention",
+        {WEIGHTS: "(scores + mask).softmax(dim=-1)"},
+        ONES_ADDED,
+    ),
+    Mistake(
+        "masked-attention-scaled-by-keys",
+        "masked_attention",
+        {SCORES: "q @ k.mT / k.shape[-2] ** 0.5"},
+        "You scale by the root of the number of keys. d_k is the number of features in each.",
+    ),
+    Mistake(
+        "masked-attention-scaled-by-values",
+        "masked_attention",
+        {SCORES: "q @ k.mT / v.shape[-1] ** 0.5"},
+        "You scale by the width of the values. The size of a score comes from the width of the "
+        "vectors that are multiplied to make it.",
+    ),
+    Mistake(
+        "masked-softmax-axis-1",
+        "masked_attention",
+        {"scores.softmax(dim=-1)": "scores.softmax(1)", "softmax(dim=-1) *": "softmax(1) *"},
+        "Your softmax runs along axis 1. That is the keys' axis only when there is no batch axis.",
+    ),
+    Symptom(
+        "empty-row-cleared-too-late",
+        "masked_attention",
+        {" * mask": "", "v, weights": "v, weights if mask is None else weights * mask"},
+        "meet the values",
+    ),
+    Symptom(
+        "mask-by-adding-the-lowest-number",
+        "masked_attention",
+        {FILLED: ADDED},
+        "Does your fill replace the score",
+    ),
+    Symptom(
+        "masked-weights-detached",
+        "masked_attention",
+        {"v, weights": "v, weights.detach()"},
+        "carry no gradient",
+    ),
+    Mistake(
         "layer-drops-the-mask",
         LAYER,
         {"v, mask)": "v)"},
-        "Your layer takes a mask, but the mask never reaches the attention inside it.",
+        "Your layer takes a mask, but it has no effect on the weights. Does it reach the attention "
+        "inside?",
     ),
     Mistake(
         "mask-tiled-over-heads",
         LAYER,
         {ATTEND: folded("mask.expand(shape).transpose(0, 1)")},
-        "Heads get the masks of other sentences. With the batch and the heads folded into one "
-        "axis, your scores run sentence by sentence, but the mask's copies cycle through the "
-        "sentences. Broadcasting needs no copies at all.",
+        "Heads get the masks of other sentences. Do you fold the batch and the heads into one "
+        "axis? Then the mask's copies must come in the same order as the scores. Broadcasting "
+        "needs no copies at all.",
     ),
     Symptom(
         "layer-takes-three-axes-for-a-batch",
@@ -239,12 +383,8 @@ MISTAKES = [
     Mistake(
         "masked-layer-splits-by-reshape",
         LAYER,
-        {
-            "q = split": "def split_heads(x, n):\n"
-            "            return x.reshape(len(x), n, x.shape[1], -1)\n\n        q = split"
-        },
-        "You reshape straight to (batch, heads, length, d_head). A reshape keeps the numbers in "
-        "order, so each head gets pieces of a few tokens, not its slice of every token.",
+        BY_RESHAPE,
+        RESHAPED,
     ),
     Mistake(
         "masked-layer-merges-by-reshape",
@@ -285,6 +425,110 @@ MISTAKES = [
         {"self.w_k(key)": "self.w_k(key).view(query.shape)"},
         "in place of the other",
     ),
+    Mistake(
+        "masked-layer-splits-and-merges-by-reshape",
+        LAYER,
+        BY_RESHAPE | {JOINED: "heads.reshape(query.shape)"},
+        RESHAPED,
+    ),
+    Mistake("masked-layer-unscaled", LAYER, inlined(WEIGHTS, scores="q @ k.mT"), UNSCALED),
+    Mistake(
+        "masked-layer-scaled-twice",
+        LAYER,
+        {"masked_attention(q,": "masked_attention(q / q.shape[-1] ** 0.5,"},
+        "Your weights are too flat: the dot products end up divided by d_head, not by its root. If "
+        "you call `masked_attention`, it scales them already.",
+    ),
+    Mistake(
+        "masked-layer-softmax-over-queries",
+        LAYER,
+        {
+            ATTEND: """turned = None if mask is None else torch.atleast_2d(mask).mT
+        weights = masked_attention(k, q, q, turned)[1].mT
+        heads = weights @ v"""
+        },
+        OVER_QUERIES,
+    ),
+    Mistake(
+        "masked-layer-weights-averaged",
+        LAYER,
+        {")), weights": ")), weights.mean(1)"},
+        "You return the average of the heads' weights, as torch does by default. This exercise "
+        "asks for every head's own, with an axis for the heads.",
+    ),
+    Mistake(
+        "masked-layer-inverts-the-mask",
+        LAYER,
+        {"v, mask)": "v, None if mask is None else ~mask)"},
+        "You block the keys where the mask is True, and attend to the others. In this course True "
+        "means may attend, and `masked_attention` takes the mask as it is.",
+    ),
+    Mistake(
+        "masked-layer-fills-where-true",
+        LAYER,
+        inlined("scores.masked_fill(mask, lowest).softmax(-1)"),
+        INVERTED,
+    ),
+    Mistake(
+        "masked-layer-adds-the-mask", LAYER, inlined("(scores + mask).softmax(-1)"), ONES_ADDED
+    ),
+    Mistake("masked-layer-masks-too-late", LAYER, inlined("scores.softmax(-1) * mask"), TOO_LATE),
+    Mistake(
+        "masked-layer-fills-with-zero", LAYER, inlined("(scores * mask).softmax(-1)"), NEAR_ZERO
+    ),
+    Mistake("masked-layer-empty-row-leak", LAYER, inlined(f"{FILLED}.softmax(-1)"), EVEN_LEAK),
+    Mistake(
+        "masked-layer-first-heads-mask",
+        LAYER,
+        {
+            ATTEND: f"""if mask is not None:
+            mask = mask.expand(*q.shape[:-1], k.shape[-2])[:, :1]
+        {ATTEND}"""
+        },
+        "Every head gets the mask of head 0. Each head may have a mask of its own.",
+    ),
+    Symptom(
+        "masked-layer-weights-left-folded",
+        LAYER,
+        {")), weights": ")), weights.flatten(0, 1)"},
+        "heads × batch",
+    ),
+    Symptom(
+        "masked-layer-float-mask",
+        LAYER,
+        {"v, mask)": "v, None if mask is None else mask.float())"},
+        "need boolean tensors",
+    ),
+    Symptom(
+        "masked-layer-empty-row-nan",
+        LAYER,
+        inlined(WEIGHTS, lowest="-math.inf"),
+        "gets NaN weights",
+    ),
+    Symptom(
+        "masked-layer-nan-gradient",
+        LAYER,
+        inlined("(scores + mask.to(q.dtype).log()).softmax(-1).nan_to_num()"),
+        "holds NaN",
+    ),
+    Symptom(
+        "masked-layer-fill-not-low-enough",
+        LAYER,
+        inlined(WEIGHTS, lowest="-1e4"),
+        "lower than every real one",
+    ),
+    Symptom(
+        "masked-layer-subtracts-a-fixed-amount",
+        LAYER,
+        inlined(f"{ADDED}.softmax(-1) * mask", lowest="-1e4"),
+        "Is a blocked score replaced",
+    ),
+    Symptom(
+        "masked-layer-adds-the-lowest-number",
+        LAYER,
+        inlined(f"{ADDED}.softmax(-1) * mask"),
+        "Does your fill replace the score",
+    ),
 ]
 
 RIGHT_ANSWERS = [
@@ -308,6 +552,17 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "causal-row-by-row",
+        "causal_mask",
+        """
+        def causal_mask(length, device=None):
+            mask = torch.zeros(length, length, dtype=torch.bool, device=device)
+            for query in range(length):
+                mask[query, : query + 1] = True
+            return mask
+        """,
+    ),
+    RightAnswer(
         "causal-by-slicing-a-table",
         "causal_mask",
         """
@@ -324,6 +579,29 @@ RIGHT_ANSWERS = [
         {f" & {CAUSAL}": ".expand(-1, -1, ids.shape[-1], -1).tril()"},
     ),
     RightAnswer(
+        "decoder-from-what-is-blocked",
+        "decoder_mask",
+        """
+        def decoder_mask(ids, pad_id):
+            length = ids.size(1)
+            pads = (ids == pad_id).unsqueeze(1).unsqueeze(2)
+            future = torch.ones(length, length, device=ids.device).triu(1).bool()
+            blocked = pads | future
+            return ~blocked
+        """,
+    ),
+    RightAnswer(
+        "decoder-in-small-steps",
+        "decoder_mask",
+        """
+        def decoder_mask(ids, pad_id):
+            batch, length = ids.shape
+            real = (ids != pad_id).view(batch, 1, 1, length).expand(batch, 1, length, length)
+            triangle = torch.tril(torch.ones(length, length, device=ids.device)).bool()
+            return torch.logical_and(real, triangle.expand(batch, 1, length, length))
+        """,
+    ),
+    RightAnswer(
         "mask-by-minus-infinity-then-nan-to-num",
         "masked_attention",
         {LOWEST: "-math.inf", " * mask": ".nan_to_num()"},
@@ -334,9 +612,27 @@ RIGHT_ANSWERS = [
         {WEIGHTS: "torch.where(mask, torch.where(mask, scores, -math.inf).softmax(-1), 0.0)"},
     ),
     RightAnswer(
-        "mask-by-adding-the-lowest-number",
+        "mask-by-adding-and-clamping", "masked_attention", {FILLED: f"{ADDED}.clamp(min=lowest)"}
+    ),
+    RightAnswer(
+        "mask-in-small-steps",
         "masked_attention",
-        {FILLED: "(scores + (~mask).to(scores.dtype) * lowest)"},
+        """
+        def masked_attention(q, k, v, mask=None):
+            dots = torch.matmul(q, k.transpose(-2, -1))
+            scores = dots / math.sqrt(q.size(-1))
+            if mask is not None:
+                blocked = mask == 0
+                scores = scores.masked_fill(blocked, float("-inf"))
+            weights = F.softmax(scores, dim=-1)
+            if mask is not None:
+                empty = blocked.all(dim=-1, keepdim=True)
+                weights = weights.masked_fill(empty, 0.0)
+            return torch.matmul(weights, v), weights
+        """,
+    ),
+    RightAnswer(
+        "mask-with-scaled-queries", "masked_attention", {SCORES: "(q * q.shape[-1] ** -0.5) @ k.mT"}
     ),
     RightAnswer(
         "mask-by-opening-empty-rows",
@@ -376,6 +672,43 @@ RIGHT_ANSWERS = [
         ]
         heads, weights = (torch.stack(results, dim=1) for results in zip(*each))"""
         },
+    ),
+    RightAnswer(
+        "masked-heads-with-a-finite-fill",
+        LAYER,
+        inlined(WEIGHTS, scores="(q * q.shape[-1] ** -0.5) @ k.mT"),
+    ),
+    RightAnswer(
+        "masked-heads-in-small-steps",
+        LAYER,
+        """
+        class MaskedMultiHeadAttention(nn.Module):
+            def __init__(self, d_model, n_heads):
+                super().__init__()
+                self.n_heads, self.d_head = n_heads, d_model // n_heads
+                self.w_q, self.w_k, self.w_v, self.w_o = (
+                    nn.Linear(d_model, d_model) for _ in range(4)
+                )
+
+            def split(self, x):
+                cut = x.view(len(x), -1, self.n_heads, self.d_head)
+                return cut.transpose(1, 2)
+
+            def forward(self, query, key, value, mask=None):
+                q = self.split(self.w_q(query))
+                k = self.split(self.w_k(key))
+                v = self.split(self.w_v(value))
+                dots = q @ k.transpose(-2, -1)
+                scores = dots / math.sqrt(self.d_head)
+                if mask is not None:
+                    scores = scores.masked_fill(mask == 0, float("-inf"))
+                weights = F.softmax(scores, dim=-1)
+                if mask is not None:
+                    weights = weights.masked_fill(~mask, 0.0)
+                heads = weights @ v
+                by_token = heads.transpose(1, 2).contiguous()
+                return self.w_o(by_token.view(query.shape)), weights
+        """,
     ),
 ]
 

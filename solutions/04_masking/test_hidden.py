@@ -5,6 +5,9 @@ from itertools import product
 import pytest
 import torch
 from test_visible import (
+    OUTPUT,
+    WEIGHTS,
+    draw_extreme_float16,
     draw_ids,
     draw_layer,
     draw_mask,
@@ -13,6 +16,18 @@ from test_visible import (
     explain_empty_rows,
 )
 
+VALUES = {
+    "padding_mask": {"mask": "Your mask"},
+    "causal_mask": {"mask": "Your mask"},
+    "decoder_mask": {"mask": "Your mask"},
+    "masked_attention": {
+        "output": OUTPUT,
+        "weights": WEIGHTS,
+        "zeros": "The set of weights that are exactly 0",
+        "log_weights": "The logarithm of the visible keys' weights",
+    },
+    "MaskedMultiHeadAttention": {"output": OUTPUT, "weights": WEIGHTS},
+}
 HALF = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 
 
@@ -53,16 +68,17 @@ def masks_with_empty_rows(sample, batch, heads, queries, keys):
 def test_padding_of_awkward_batches(padding_mask, sample, expect):
     """Square, short and long batches work, with no pads or nothing but pads.
 
-    The same rule holds for every token, and the result always has four axes.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     for ids in awkward_batches(sample):
         expect(mask=padding_mask(ids, 0))
+    expect(mask=padding_mask(sample.ids(1, 4100, high=3), 0))
 
 
 def test_padding_with_unusual_ids(padding_mask, sample, expect):
     """`pad_id` may be negative or large.
 
-    A token is padding exactly when its id equals `pad_id`.
+    Is a token padding in your mask exactly when its id equals `pad_id`?
     """
     for ids, pad_id in unusual_ids(sample):
         expect(mask=padding_mask(ids, pad_id))
@@ -71,7 +87,7 @@ def test_padding_with_unusual_ids(padding_mask, sample, expect):
 def test_causal_of_long_sequences(causal_mask, sample, expect):
     """Long sequences work, and short ones after them.
 
-    The rule is the same at every distance, and nothing should be kept from an earlier call.
+    Is there a limit on the length, or is something kept from an earlier call?
     """
     for length in (sample.integer(260, 300), sample.integer(3, 40), 2):
         expect(mask=causal_mask(length))
@@ -86,7 +102,7 @@ def test_causal_with_any_spelling_of_the_device(causal_mask, sample, expect):
 def test_decoder_of_awkward_batches(decoder_mask, sample, expect):
     """Square, short and long batches work, with no pads or nothing but pads.
 
-    The same two rules hold for every entry, and the result always has four axes.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     for ids in awkward_batches(sample):
         expect(mask=decoder_mask(ids, 0))
@@ -95,7 +111,7 @@ def test_decoder_of_awkward_batches(decoder_mask, sample, expect):
 def test_decoder_with_unusual_ids(decoder_mask, sample, expect):
     """`pad_id` may be negative or large.
 
-    A token is padding exactly when its id equals `pad_id`.
+    Is a token padding in your mask exactly when its id equals `pad_id`?
     """
     for ids, pad_id in unusual_ids(sample):
         expect(mask=decoder_mask(ids, pad_id))
@@ -104,7 +120,8 @@ def test_decoder_with_unusual_ids(decoder_mask, sample, expect):
 def test_attention_with_every_mask_shape(masked_attention, sample, expect):
     """Every shape that broadcasts to the scores works as a mask.
 
-    Shapes line up from the right, and any axis may have size 1, even the keys'.
+    Shapes line up from the right, and any axis may have size 1, even the keys'. Does your code
+    assume more of the mask than that?
     """
     for leading in ("batch heads", "batch"):
         qkv, shape = draw_qkv(sample, leading)
@@ -116,7 +133,7 @@ def test_attention_with_every_mask_shape(masked_attention, sample, expect):
 def test_attention_of_awkward_shapes(masked_attention, sample, expect):
     """One query, one key or one feature works, and so do equal sizes and five axes.
 
-    No axis may be dropped, or recognised by its size. Nothing is blocked unless the mask says so.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     a, b, c = sample.sizes("a b c")
     for *lead, queries, keys, d in (
@@ -135,19 +152,22 @@ def test_attention_of_awkward_shapes(masked_attention, sample, expect):
 def test_attention_of_tiny_weights(masked_attention, sample, expect):
     """In a long sequence, small weights are accurate and blocked ones are exactly 0.
 
-    Nothing should be added to the weights, and no visible key cut off, however small its weight.
+    Is something added to the weights, or is a visible key cut off when its weight is small?
     """
     keys, d_k = sample.integer(130, 160), sample.integer(65, 100)
     mask = draw_mask(sample, 3, keys)
     output, weights = masked_attention(5 * sample(3, d_k), sample(keys, d_k), sample(keys, 4), mask)
     expect(output=output, zeros=weights == 0)
     expect(log_weights=weights[mask].log())
+    keys = sample.integer(4100, 4200)
+    mask = torch.arange(keys) >= keys - 9
+    expect(output=masked_attention(sample(2, 1), sample(keys, 1), sample(keys, 1), mask)[0])
 
 
 def test_attention_of_large_scores_without_a_mask(masked_attention, sample, expect):
     """Scores in the hundreds work, of either sign, with a mask or without.
 
-    The softmax needs a shift of its own for each query.
+    Does the softmax give each query a shift of its own, with a mask and without?
     """
     (q, k, v), shape = draw_qkv(sample)
     k[:, 0], q[0, 0], q[1, 0] = 25, 25, -25
@@ -159,7 +179,7 @@ def test_attention_of_large_scores_without_a_mask(masked_attention, sample, expe
 def test_attention_with_every_kind_of_empty_row(masked_attention, sample, expect):
     """A whole sentence, a whole head or everything may be blocked.
 
-    Find the empty rows in a way that works for any mask that broadcasts.
+    Does your way of finding the empty rows work for any mask that broadcasts?
     """
     qkv, shape = draw_qkv(sample, "batch heads")
     q, k, v = (x.requires_grad_() for x in qkv)
@@ -189,11 +209,13 @@ def test_attention_gradients_by_other_paths(masked_attention, sample, expect):
 def test_attention_in_half_precision(masked_attention, sample, expect, dtype):
     """It works in {dtype}, with or without an empty row.
 
-    Every constant must fit the dtype: in float16, −10⁹ is too large and 10⁻⁹ rounds to 0.
+    In float16, −10⁹ is too large and 10⁻⁹ rounds to 0. Does every constant fit the dtype?
     """
     (q, k, v), shape = draw_qkv(sample, "batch")
     mask = draw_mask(sample, *shape)
     mask[0, 1] = False
+    # The wide tolerance below could let a wrong scale pass.
+    expect(output=masked_attention(q, k, v, mask)[0])
     for given in (mask, None):
         output, weights = masked_attention((q / 2).to(dtype), k.to(dtype), v.to(dtype), given)
         expect(weights=weights, output=output, tolerance=5e-2)
@@ -202,24 +224,20 @@ def test_attention_in_half_precision(masked_attention, sample, expect, dtype):
 def test_attention_of_extreme_scores_in_float16(masked_attention, sample, expect):
     """In float16, a visible score may be −20,000 and a blocked one +20,000.
 
-    A fill such as −10⁴ fits into float16, but real scores can be lower, or too high for it to
-    cancel.
+    Is a blocked score replaced, and by something lower than every real one?
     """
-    queries, keys = sample.sizes("queries keys", low=3)
-    q, k, v = sample(queries, 4), sample(keys, 4), sample(keys, 2)
-    q[:, 0], k[:, 0] = -200, torch.tensor(200 - 5 * sample.rng.permutation(keys))
-    mask = draw_mask(sample, queries, keys)
-    mask[:, 0], mask[:, 1] = False, True
+    q, k, v, mask = draw_extreme_float16(sample)
     for blocked_key in (200, -200):
         k[0, 0] = blocked_key
-        output, weights = masked_attention(q.half(), k.half(), v.half(), mask)
+        output, weights = masked_attention(q, k, v, mask)
         expect(weights=weights, output=output)
 
 
 def test_layer_with_every_mask_shape(MaskedMultiHeadAttention, sample, expect):
     """Every shape that broadcasts to the scores works as a mask.
 
-    Shapes line up from the right, and any axis may have size 1, even the keys'.
+    Shapes line up from the right, and any axis may have size 1, even the keys'. Does your code
+    assume more of the mask than that?
     """
     layer, inputs, shape = draw_layer(MaskedMultiHeadAttention, sample)
     for mask_shape in broadcastable(shape):
@@ -230,7 +248,7 @@ def test_layer_with_every_mask_shape(MaskedMultiHeadAttention, sample, expect):
 def test_layer_of_awkward_shapes(MaskedMultiHeadAttention, sample, expect):
     """One head, one sentence, one query or one key works, and so do equal sizes.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     a, b, c = sample.sizes("a b c")
     for batch, heads, queries, keys, d_head in (
@@ -250,7 +268,8 @@ def test_layer_of_awkward_shapes(MaskedMultiHeadAttention, sample, expect):
 def test_layer_as_self_attention(MaskedMultiHeadAttention, sample, expect):
     """One tensor may be all three inputs, at any length, and a zero vector is an ordinary token.
 
-    Only the mask decides what is blocked: not what the inputs hold, nor which tensors they are.
+    Does anything but the mask decide what is blocked, such as what the inputs hold or which tensors
+    they are?
     """
     layer, (x, _, _), _ = draw_layer(MaskedMultiHeadAttention, sample)
     for length in (x.shape[1], sample.integer(70, 90)):
@@ -263,7 +282,7 @@ def test_layer_as_self_attention(MaskedMultiHeadAttention, sample, expect):
 def test_layer_with_every_kind_of_empty_row(MaskedMultiHeadAttention, sample, expect):
     """A whole sentence, a whole head or everything may be blocked, with finite gradients.
 
-    An empty row is zero in its own head, before `w_o`, and the other heads carry on.
+    Is an empty row zero in its own head, before `w_o`, while the other heads carry on?
     """
     layer, inputs, shape = draw_layer(MaskedMultiHeadAttention, sample)
     total = 0
@@ -278,7 +297,7 @@ def test_layer_with_every_kind_of_empty_row(MaskedMultiHeadAttention, sample, ex
 def test_layer_of_extreme_scores(MaskedMultiHeadAttention, sample, expect):
     """A query's only visible key gets all its weight, even among scores of ±10¹².
 
-    No fixed fill is lower than every real score, and no fixed amount cancels every blocked one.
+    Is a blocked score replaced, and by something lower than every real one?
     """
     layer, (query, key, value), shape = draw_layer(MaskedMultiHeadAttention, sample)
     mask = torch.arange(shape[-1]) == sample.ids(*shape[:-1], 1, high=shape[-1])[:, :1]
@@ -290,7 +309,7 @@ def test_layer_of_extreme_scores(MaskedMultiHeadAttention, sample, expect):
 def test_layer_in_half_precision(MaskedMultiHeadAttention, sample, expect, dtype):
     """It works in {dtype}, even with an empty row.
 
-    Every constant must fit the dtype: in float16, −10⁹ is too large and 10⁻⁹ rounds to 0.
+    In float16, −10⁹ is too large and 10⁻⁹ rounds to 0. Does every constant fit the dtype?
     """
     layer, inputs, (batch, _, queries, keys) = draw_layer(MaskedMultiHeadAttention, sample)
     mask = draw_mask(sample, batch, 1, queries, keys)
