@@ -41,8 +41,9 @@ MISTAKES = [
         "ln-no-eps",
         "LayerNorm",
         {"variance + self.eps": "variance"},
-        "You divide by the bare standard deviation, with no `eps`. A token whose features are all "
-        "equal then gives 0/0.",
+        "Your numbers are those of dividing by the bare standard deviation: the `eps` that is "
+        "given has no effect. It is there so that a token whose features are all equal doesn't "
+        "give 0/0.",
     ),
     Symptom("ln-eps-hard-coded", "LayerNorm", {"+ self.eps": "+ 1e-5"}, "`eps` has no effect"),
     Mistake(
@@ -86,7 +87,7 @@ MISTAKES = [
         "ln-gain-and-bias-unused",
         "LayerNorm",
         {AFFINE: "normed"},
-        "Your normalising is right, but `weight` and `bias` are never applied to its result.",
+        "Your result is the normalised token itself: `weight` and `bias` have no effect on it.",
     ),
     Symptom("ln-gain-starts-random", "LayerNorm", {"ones": "randn"}, "does not start at 1"),
     Symptom("ln-bias-starts-at-one", "LayerNorm", {"zeros": "ones"}, "does not start at 0"),
@@ -102,7 +103,7 @@ MISTAKES = [
         {VARIANCE: f"wide.square().mean(dim=-1, keepdim=True) - {MEAN} ** 2"},
         "difference of two huge numbers",
     ),
-    Symptom("ln-fp16-square", "LayerNorm", {"x.float()": "x"}, "need a wider dtype"),
+    Symptom("ln-fp16-square", "LayerNorm", {"x.float()": "x"}, "wider dtype"),
     Symptom("ln-stays-float32", "LayerNorm", {".to(x.dtype)": ""}, "its dtype"),
     Symptom("ln-mean-detached", "LayerNorm", {MEAN: f"{MEAN}.detach()"}, "gradient of `x`"),
     Symptom(
@@ -181,31 +182,31 @@ MISTAKES = [
         "dropout-in-eval",
         "Residual",
         {DROPOUT: "lambda edit: F.dropout(edit, dropout)"},
-        "still on after `eval()`",
+        "Is dropout still on?",
     ),
     Symptom(
         "residual-dropout-on-the-sum",
         "Residual",
         {POST: "self.norm(self.dropout(x + sublayer(x)))"},
-        "also reaches `x` on the skip path",
+        "reach `x` on the skip path",
     ),
     Symptom(
         "residual-dropout-before-sublayer",
         "Residual",
         {PRE: "x + sublayer(self.dropout(self.norm(x)))"},
-        "acts on the sublayer's input",
+        "act before the sublayer",
     ),
     Symptom(
         "residual-dropout-missing",
         "Residual",
         {PRE: "x + sublayer(self.norm(x))"},
-        "your Pre-LN drops nothing",
+        "your Pre-LN gives equal tokens equal results",
     ),
     Symptom(
         "residual-dropout-not-rescaled",
         "Residual",
         {DROPOUT: "lambda e: e * (torch.rand_like(e) >= dropout) if self.training else e"},
-        "scaled differently",
+        "survivors scaled up",
     ),
     Symptom(
         "residual-adds-in-place",
@@ -269,7 +270,7 @@ MISTAKES = [
         "block-norm-first-reaches-one",
         "EncoderLayer",
         {FEED_RESIDUAL: "self.feed_residual = Residual(d_model, dropout)"},
-        "`norm_first` reaches both",
+        "`norm_first` reach both",
     ),
     Symptom(
         "block-drops-twice",
@@ -283,9 +284,97 @@ MISTAKES = [
         {"nn.Dropout(dropout)": "nn.Dropout(dropout, inplace=True)"},
         "the sublayer's result in place",
     ),
+    Symptom(
+        "ln-mean-without-keepdim",
+        "LayerNorm",
+        {f"centred = wide - {MEAN}": "mean = wide.mean(dim=-1)\n        centred = wide - mean"},
+        "`keepdim`",
+    ),
+    Symptom(
+        "ln-centres-in-float16",
+        "LayerNorm",
+        {f"wide - {MEAN}": "(x - x.mean(dim=-1, keepdim=True)).float()"},
+        "wider dtype",
+    ),
+    Mistake(
+        "ln-along-the-length",
+        "LayerNorm",
+        {
+            MEAN: "wide.mean(dim=1, keepdim=True)",
+            VARIANCE: "centred.square().mean(dim=1, keepdim=True)",
+        },
+        "You take each mean and variance along axis 1, which in a batch runs over a sentence's "
+        "tokens. A token's own features lie along the last axis.",
+    ),
+    Mistake(
+        "ln-mean-not-subtracted",
+        "LayerNorm",
+        {"normed = centred": "normed = wide"},
+        "You divide the features themselves by the standard deviation. It is their distances from "
+        "the token's mean that are divided.",
+    ),
+    Mistake(
+        "block-inverts-the-mask",
+        "EncoderLayer",
+        {"h, mask)": "h, None if mask is None else ~mask)"},
+        "Your block attends to the keys where the mask is False, and hides the others. In this "
+        "course True means may attend, for the block and for the attention alike.",
+    ),
+    Symptom(
+        "block-mask-of-floats",
+        "EncoderLayer",
+        {"h, mask)": "h, None if mask is None else mask.float())"},
+        "boolean",
+    ),
+    Mistake(
+        "block-adds-its-own-skips",
+        "EncoderLayer",
+        {f"x = {FIRST_HALF}": f"x = x + {FIRST_HALF}", SECOND_HALF: f"x + {SECOND_HALF}"},
+        "You add each connection's input to its result. A `Residual` has already added it, so the "
+        "skip path is taken twice.",
+    ),
 ]
 
 RIGHT_ANSWERS = [
+    RightAnswer(
+        "ln-by-sums-step-by-step",
+        "LayerNorm",
+        """
+        class LayerNorm(nn.Module):
+            def __init__(self, d_model, eps=1e-5):
+                super().__init__()
+                self.weight = nn.Parameter(torch.ones(d_model))
+                self.bias = nn.Parameter(torch.zeros(d_model))
+                self.eps = eps
+
+            def forward(self, x):
+                h = x.to(torch.float32)
+                total = h.sum(dim=-1)
+                mean = total / h.shape[-1]
+                distance = h - mean.unsqueeze(-1)
+                squares = distance**2
+                sum_of_squares = squares.sum(dim=-1)
+                variance = sum_of_squares / h.shape[-1]
+                std = torch.sqrt(variance + self.eps)
+                weighted = self.weight * distance
+                scaled = weighted / std.unsqueeze(-1)
+                return (scaled + self.bias).to(x.dtype)
+        """,
+    ),
+    RightAnswer(
+        "ln-by-squaring-the-std",
+        "LayerNorm",
+        {VARIANCE: "wide.std(dim=-1, keepdim=True, correction=0) ** 2"},
+    ),
+    RightAnswer(
+        "block-with-a-default-mask",
+        "EncoderLayer",
+        {
+            f"x = {FIRST_HALF}": f"""if mask is None:
+            mask = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device)
+        x = {FIRST_HALF}"""
+        },
+    ),
     RightAnswer(
         "ln-by-var-mean",
         "LayerNorm",
@@ -374,6 +463,29 @@ RIGHT_ANSWERS = [
         },
     ),
 ]
+
+STEPS = {
+    "LayerNorm": {
+        MEAN: "each token's mean",
+        "centred": "the distances from the mean",
+        "variance": "the variance",
+        "normed": "the normalised token",
+    },
+    "FeedForward": {
+        "self.up(x)": "the hidden units",
+        "F.relu(self.up(x))": "the hidden units after the bend",
+    },
+    "Residual": {
+        "self.norm(x)": "the normalised input",
+        "sublayer(self.norm(x))": "the sublayer's edit",
+        "sublayer(x)": "the sublayer's edit",
+        "x + self.dropout(sublayer(x))": "the sum of the input and the edit",
+    },
+    "EncoderLayer": {
+        FIRST_HALF: "the result of the attention's connection",
+        SECOND_HALF: "the result of the feed-forward network's connection",
+    },
+}
 
 QUIZ_NOTES = {
     1: {

@@ -7,6 +7,7 @@ from test_visible import (
     NORM_FIRST,
     differ,
     draw_block,
+    draw_both_residuals,
     draw_network,
     draw_norm,
     draw_residual,
@@ -23,20 +24,20 @@ def awkward_shapes(n):
 def test_norm_of_awkward_shapes(LayerNorm, sample, expect):
     """Equal sizes and axes of size 1 work, and so does a single feature.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis of size 1 dropped, or an axis recognised by its size?
     """
     (n,) = sample.sizes("n", low=4)
     norm = sample.fill(LayerNorm(n))
     for shape in awkward_shapes(n):
-        expect(output=norm(sample(*shape)))
-    expect(output=norm(sample(n, 3, 2).permute(2, 1, 0)))
+        expect(output=norm(30 * sample(*shape)))  # large, so that `eps` never matters
+    expect(output=norm(30 * sample(n, 3, 2).permute(2, 1, 0)))
     expect(output=sample.fill(LayerNorm(1))(sample(n, 1)), tolerance=5e-3)
 
 
 def test_norm_of_mixed_scales(LayerNorm, sample, expect):
     """Tiny, ordinary and huge tokens may share a batch, and one feature may dwarf the rest.
 
-    Each token has its own statistics, and nothing is cut off.
+    Does each token have statistics of its own, with nothing cut off?
     """
     d_model = sample.integer(300, 400)
     norm, x = sample.fill(LayerNorm(d_model)), sample(5, d_model)
@@ -47,7 +48,7 @@ def test_norm_of_mixed_scales(LayerNorm, sample, expect):
 def test_norms_keep_their_own_eps(LayerNorm, sample, expect):
     """Each module has its own `eps` and its own parameters, and `eps` may be very small.
 
-    Everything that a module needs should be made in its `__init__` and stored on `self`.
+    Three modules are made before any is called. Does each keep its own `eps`, just as it was given?
     """
     (d_model,) = sample.sizes("d_model", low=6)
     norms = {eps: sample.fill(LayerNorm(d_model, eps)) for eps in (1e-12, 1e-3, 2.0)}
@@ -58,7 +59,7 @@ def test_norms_keep_their_own_eps(LayerNorm, sample, expect):
 def test_norm_learns_from_its_start(LayerNorm, sample, expect):
     """After a step of training, the module uses its new gain and bias.
 
-    `forward` should read the parameters themselves, not a copy made earlier.
+    Does `forward` read the parameters themselves, or a copy that was made earlier?
     """
     norm, x = draw_norm(LayerNorm, sample)
     (norm(x) * sample(*x.shape)).sum().backward()
@@ -72,17 +73,19 @@ def test_norm_learns_from_its_start(LayerNorm, sample, expect):
 def test_norm_in_half_precision(LayerNorm, sample, expect, dtype):
     """It works in {dtype}, on tiny, offset and large inputs.
 
-    Half precision holds few digits and a small range. The statistics need a wider dtype.
+    Half precision holds few digits. Are the mean and the variance computed in a wider dtype?
     """
-    norm, x = draw_norm(LayerNorm, sample)
+    norm, x = sample.fill(LayerNorm(4)), sample(3, 9, 4)  # few features, so a wrong count shows
     for tokens in (x, x / 500, x + 3, 300 * x):
         expect(output=norm.to(dtype)(tokens.to(dtype)))
+    wide = sample.fill(LayerNorm(4100)).to(dtype)  # here even the sum of the features overflows
+    expect(output=wide((20 + 5 * sample(4100)).to(dtype))[-16:])
 
 
 def test_network_of_awkward_shapes(FeedForward, sample, expect):
     """Equal sizes and axes of size 1 work, and `d_ff` may be any size.
 
-    No axis may be dropped, and no size may be worked out from another.
+    Is an axis of size 1 dropped, or one size worked out from another?
     """
     (n,) = sample.sizes("n", low=4)
     for d_ff in (n - 1, n, 4 * n + 1):
@@ -94,7 +97,7 @@ def test_network_of_awkward_shapes(FeedForward, sample, expect):
 def test_network_at_every_scale(FeedForward, sample, expect):
     """A wide network is accurate on zero, tiny and huge tokens.
 
-    Nothing should be cut off, rescaled or skipped.
+    Is anything cut off, rescaled or skipped?
     """
     d_model = sample.integer(40, 70)
     network = sample.fill(FeedForward(d_model, sample.integer(130, 200)))
@@ -113,7 +116,7 @@ def test_network_in_other_dtypes(FeedForward, sample, expect, dtype):
 def test_residual_of_awkward_shapes(Residual, sample, expect, order):
     """{order} takes equal sizes, axes of size 1, and a module as its sublayer.
 
-    No axis may be dropped, and the sublayer's parameters are not the connection's.
+    Is an axis of size 1 dropped, or the sublayer treated differently when it is a module?
     """
     (n,) = sample.sizes("n", low=4)
     residual = sample.fill(Residual(n, 0.0, NORM_FIRST[order]))
@@ -126,7 +129,7 @@ def test_residual_of_awkward_shapes(Residual, sample, expect, order):
 def test_residual_around_a_mixing_sublayer(Residual, sample, expect, order):
     """In {order}, the sublayer may mix tokens, and the stream may be large.
 
-    The sublayer must be given all the tokens at once, in their own shape.
+    Is the sublayer given all the tokens at once, in their own shape?
     """
     residual, x, _ = draw_residual(Residual, sample, order)
     for scale in (1, 1000):
@@ -139,22 +142,21 @@ def test_residual_learns_through_dropout(Residual, sample, expect, order):
     rate = sample.uniform(0.6, 0.8)
     residual, x, sublayer = draw_residual(Residual, sample, order, rate)
     expect(output=residual.eval()(x, sublayer))
-    x = sample(30, 20, x.shape[-1])
+    x = sample(sample.named(batch=30), sample.named(length=20), x.shape[-1])
     edit = sample(*x.shape).requires_grad_()
     output = residual.train()(x, lambda h: edit.clone())
     (gradient,) = torch.autograd.grad((output * sample(*x.shape)).sum(), edit)
     expect.that(
         abs((gradient == 0).float().mean() - rate) < 0.06,
         "In training, the share of the edit's entries that get no gradient should be `dropout`, "
-        "and it is not. Check the rate, and that autograd can see the dropout.",
+        "and it is not. Is that the rate, and can autograd see the dropout?",
     )
 
 
 @HALF
 def test_residual_in_half_precision(Residual, sample, expect, dtype):
     """It works in {dtype}."""
-    for order in NORM_FIRST:
-        residual, x, sublayer = draw_residual(Residual, sample, order)
+    for residual, x, sublayer in draw_both_residuals(Residual, sample):
         expect(output=residual.to(dtype)(x.to(dtype), sublayer))
 
 
@@ -162,7 +164,7 @@ def test_residual_in_half_precision(Residual, sample, expect, dtype):
 def test_block_of_awkward_shapes(EncoderLayer, sample, expect, order):
     """In {order}, one sentence, one token, equal sizes and long sentences all work.
 
-    No axis may be dropped or recognised by its size, and nothing kept from the last call.
+    Is an axis dropped or recognised by its size, or something kept from the last call?
     """
     (n,) = sample.sizes("n", low=4)
     block = sample.fill(EncoderLayer(n, n, n, 0.0, NORM_FIRST[order]))
@@ -174,7 +176,7 @@ def test_block_of_awkward_shapes(EncoderLayer, sample, expect, order):
 def test_block_with_any_mask(EncoderLayer, sample, expect, order):
     """In {order}, each sentence and head may have its own mask, and a query may see nothing.
 
-    The mask should reach the attention just as it was given.
+    Does the mask reach the attention just as it was given?
     """
     batch, heads, length, d_ff = sample.sizes("batch heads length d_ff", low=3)
     block = sample.fill(EncoderLayer(3 * heads, heads, d_ff, 0.0, NORM_FIRST[order]))
@@ -196,20 +198,21 @@ def test_block_gradients_under_a_mask(EncoderLayer, sample, expect):
 
 def test_post_ln_block_drops_only_edits(EncoderLayer, sample, expect):
     """In training, Post-LN drops from both edits and from nothing else."""
+    block, x = draw_block(EncoderLayer, sample, dropout=0.5)
     for silent in ("attention", "FFN"):
-        block, x = draw_block(EncoderLayer, sample, dropout=0.5)
-        silence(block, silent)
+        silence(sample.fill(block), silent)
         expect(output=block.eval()(x))
         expect.that(
             differ(block.train()(x), block(x)),
-            "In training, one of the two edits is never dropped. Does `dropout` reach both "
-            "connections, in Post-LN too?",
+            "With one sublayer silenced, two calls in training give the same result. Does "
+            "`dropout` reach both connections, in Post-LN too?",
         )
     silence(block, "attention")
     expect.same(
         block.train()(x),
         block.eval()(x),
-        "In training, your block drops entries of the stream itself. Only the edits are dropped.",
+        "With both sublayers returning zeros, your result is different in training and in "
+        "evaluation. Is anything dropped besides the two edits?",
     )
 
 
@@ -218,5 +221,6 @@ def test_block_in_half_precision(EncoderLayer, sample, expect, dtype):
     """It works in {dtype}, with a mask."""
     block, x = draw_block(EncoderLayer, sample)
     mask = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).tril()
+    mask[-2] = False
     output = block.to(dtype)((x / 2).to(dtype), mask)
     expect(output=output[0, -2:], tolerance=2e-2 if dtype is torch.float16 else 8e-2)
