@@ -91,8 +91,8 @@ MISTAKES = [
         "loss-summed",
         "sequence_loss",
         {f" / {COUNT}": ""},
-        "You return the sum of the losses, which grows with the batch. Take the mean over the real "
-        "tokens.",
+        "You return the sum of the losses, which grows with the batch. The exercise asks for their "
+        "mean over the real tokens.",
     ),
     Mistake(
         "loss-mean-of-sentence-means",
@@ -157,17 +157,17 @@ MISTAKES = [
         "loss-vocabulary-on-the-last-axis",
         "sequence_loss",
         {"real = labels != pad_id": "return F.cross_entropy(logits, labels, ignore_index=pad_id)"},
-        "vocabulary on axis 1",
+        "axis 1 for the classes",
     ),
     Symptom("loss-all-ignored-nan", "sequence_loss", {COUNT: "real.sum()"}, "0/0"),
     Symptom("decode-in-train-mode", "greedy_decode", {"model.eval()": ""}, "dropout would make"),
-    Symptom("greedy-mode-not-restored", "greedy_decode", {RESTORE: ""}, "leave it in evaluation"),
+    Symptom("greedy-mode-not-restored", "greedy_decode", {RESTORE: ""}, "of it in evaluation mode"),
     Mistake(
         "eos-not-remembered",
         "greedy_decode",
         {REMEMBER: "token == eos_id"},
-        "A row counts as finished only for the step after its EOS, and then it starts again. "
-        "Remember which rows have finished, both for padding them and for stopping.",
+        "A row counts as finished only for the step after its EOS, and then it starts again. Once "
+        "a row has finished, it stays finished.",
     ),
     Mistake(
         "tokens-after-eos",
@@ -186,8 +186,8 @@ MISTAKES = [
         "greedy-never-stops-early",
         "greedy_decode",
         {"finished.all()": "False"},
-        "Your tokens are right, but the result always has room for `max_new_tokens` of them. It "
-        "should end at the step where the last row finishes.",
+        "Your result goes on with columns of padding after every row has finished. It should end "
+        "at the step where the last row finishes.",
     ),
     Mistake(
         "greedy-reads-first-position",
@@ -226,9 +226,9 @@ MISTAKES = [
         "beam-identical-start",
         "beam_search",
         {START: "torch.full((beam_size, 1), bos_id", "zeros(1,": "zeros(beam_size,"},
-        "Your search gives the greedy answer, however wide the beam is. That happens when it "
-        "starts from several copies of BOS, which all pick the same best token, or when only one "
-        "hypothesis is ever followed.",
+        "Your search gives the greedy answer, though the beam is wider than 1. Does it start from "
+        "several copies of BOS, which all pick the same best token, or is only one hypothesis ever "
+        "followed?",
     ),
     Mistake(
         "beam-adds-probabilities",
@@ -256,15 +256,15 @@ MISTAKES = [
         "beam_search",
         {"token == eos_id": "token < 0"},
         "You go on extending a hypothesis after its EOS, so it gathers more tokens and its total "
-        "keeps falling. Set it aside as it is.",
+        "keeps falling. A finished hypothesis never changes again.",
     ),
     Mistake(
         "beam-stops-too-early",
         "beam_search",
         {"ended.all()": "ended[0]"},
         "You return the hypothesis with the best total, though a longer one has a better score. "
-        "Either the search stops when its leader finishes, or the winner is chosen before the "
-        "length penalty is applied.",
+        "Does the search stop when its leader finishes, or is the winner chosen before the length "
+        "penalty is applied?",
     ),
     Mistake(
         "beam-penalty-same-length",
@@ -292,8 +292,8 @@ MISTAKES = [
         "beam-state-not-reordered",
         "beam_search",
         {"live[parent]": "live[torch.arange(len(token)) % rows]"},
-        "Your totals are right, but the new tokens are joined to the prefixes in their old order. "
-        "Each must be joined to the parent that it came from.",
+        "Your new tokens are joined to the prefixes in their old order. Each must be joined to the "
+        "parent that it came from.",
     ),
     Mistake(
         "beam-shrinks",
@@ -315,16 +315,214 @@ MISTAKES = [
         {"min(beam_size, candidates.numel())": "beam_size"},
         "keep them all",
     ),
+    Mistake(
+        "loss-softmax-over-positions",
+        "sequence_loss",
+        {"log_softmax(dim=-1)": "log_softmax(dim=1)"},
+        "Your softmax runs along axis 1, which in a batch holds a sentence's positions. It is the "
+        "tokens of the vocabulary, on the last axis, that share a probability of 1.",
+    ),
+    Mistake(
+        "loss-softmax-over-the-batch",
+        "sequence_loss",
+        {"log_softmax(dim=-1)": "log_softmax(dim=0)"},
+        "Your softmax runs along the first axis, over the sentences of the batch. It is the tokens "
+        "of the vocabulary, on the last axis, that share a probability of 1.",
+    ),
+    Mistake(
+        "loss-mask-inverted",
+        "sequence_loss",
+        {f"{TOTAL} / {COUNT}": "loss.where(~real, 0).sum() / (~real).sum().clamp(min=1)"},
+        "You count the padded positions, and leave out the real ones. Is your mask the wrong way "
+        "round?",
+    ),
+    Mistake(
+        "smoothing-term-counts-pads",
+        "sequence_loss",
+        {TOTAL: f"({TOTAL} - smoothing * {SPREAD}.where(~real, 0).sum())"},
+        "Padded positions are left out of the label's term, but they enter the sum of the "
+        "smoothing term. They should count in neither.",
+    ),
+    Symptom(
+        "loss-logsumexp-without-keepdim",
+        "sequence_loss",
+        {LOG_P: "logits.float() - logits.float().logsumexp(dim=-1)"},
+        "`keepdim=True`",
+    ),
+    Symptom(
+        "loss-without-the-minus", "sequence_loss", {"return (loss": "return -(loss"}, "is negative"
+    ),
+    Symptom(
+        "loss-clamps-the-labels",
+        "sequence_loss",
+        {"labels.where(real, 0)": "labels.clamp(min=0)"},
+        "this one is 500",
+    ),
+    Symptom("loss-sums-in-float16", "sequence_loss", {"logits.float()": "logits"}, "wider dtype"),
+    Mistake(
+        "greedy-one-step-too-many",
+        "greedy_decode",
+        {"range(max_new_tokens)": "range(max_new_tokens + 1)"},
+        "You take one step too many. The result has at most `max_new_tokens` tokens after BOS.",
+    ),
+    Mistake(
+        "greedy-pads-with-zero",
+        "greedy_decode",
+        {".masked_fill(finished, pad_id)": " * ~finished"},
+        "A finished row gets 0, whatever `pad_id` is. Does your padding come from zeros, or from "
+        "multiplying by a mask?",
+    ),
+    Mistake(
+        "greedy-pad-finishes-a-row",
+        "greedy_decode",
+        {REMEMBER: f"{REMEMBER} | (token == pad_id)"},
+        "A row ends when the model itself picks PAD. Only EOS finishes a row.",
+    ),
+    Symptom(
+        "greedy-counts-every-eos",
+        "greedy_decode",
+        {
+            "was_training = model.training": "was_training, count = model.training, 0",
+            "if finished.all()": "count += (logits.argmax(-1) == eos_id).sum()\n"
+            "        if finished.all() or count >= len(source)",
+        },
+        "finished more than once",
+    ),
+    Mistake(
+        "beam-limit-counts-bos",
+        "beam_search",
+        {"range(max_new_tokens)": "range(max_new_tokens - 1)"},
+        "You take one step too few. BOS is not one of the `max_new_tokens`.",
+    ),
+    Mistake(
+        "beam-one-step-too-many",
+        "beam_search",
+        {"range(max_new_tokens)": "range(max_new_tokens + 1)"},
+        "You take one step too many. A hypothesis has at most `max_new_tokens` tokens after BOS.",
+    ),
+    Symptom(
+        "beam-softmax-by-hand",
+        "beam_search",
+        {LOG_P: "logits - logits.exp().sum(dim=-1, keepdim=True).log()"},
+        "`exp` overflows",
+    ),
+    Symptom(
+        "beam-multiplies-probabilities",
+        "beam_search",
+        {CANDIDATES: "(totals.exp()[:, None] * logits.softmax(dim=-1)).log()"},
+        "rounds to 0",
+    ),
+    Symptom("beam-in-train-mode", "beam_search", {"model.eval()": ""}, "dropout would make"),
+    Symptom(
+        "beam-always-ends-in-training",
+        "beam_search",
+        {RESTORE: "model.train()"},
+        "of it in training mode",
+    ),
 ]
 
 CROSS_ENTROPY = """
 def sequence_loss(logits, labels, pad_id, smoothing=0.0):
     if (labels == pad_id).all():
         return logits.new_zeros(())
-    return F.cross_entropy({}, ignore_index=pad_id, label_smoothing=smoothing)
+    dtype, logits = logits.dtype, logits.float()
+    return F.cross_entropy({}, ignore_index=pad_id, label_smoothing=smoothing).to(dtype)
 """
 
 RIGHT_ANSWERS = [
+    RightAnswer(
+        "loss-as-two-sums",
+        "sequence_loss",
+        """
+        def sequence_loss(logits, labels, pad_id, smoothing=0.0):
+            costs = -F.log_softmax(logits.float(), dim=-1)
+            is_pad = labels.eq(pad_id).unsqueeze(-1)
+            index = labels.unsqueeze(-1).masked_fill(is_pad, 0)
+            of_label = costs.gather(-1, index)
+            of_all = costs.sum(dim=-1, keepdim=True)
+            of_label = of_label.masked_fill(is_pad, 0.0)
+            of_all = of_all.masked_fill(is_pad, 0.0)
+            count = (is_pad.numel() - is_pad.long().sum()).clamp(min=1)
+            plain = of_label.sum() / count
+            even = of_all.sum() / (count * logits.shape[-1])
+            return ((1 - smoothing) * plain + smoothing * even).to(logits.dtype)
+        """,
+    ),
+    RightAnswer(
+        "loss-by-one-hot-step-by-step",
+        "sequence_loss",
+        """
+        def sequence_loss(logits, labels, pad_id, smoothing=0.0):
+            size = logits.shape[-1]
+            rows, labels = logits.float().reshape(-1, size), labels.reshape(-1)
+            shifted = rows - rows.max(dim=-1, keepdim=True).values
+            log_total = shifted.exp().sum(dim=-1, keepdim=True).log()
+            log_p = shifted - log_total
+            keep = (labels != pad_id).long()
+            one_hot = F.one_hot(labels * keep, size).float()
+            wanted = one_hot * (1 - smoothing) + smoothing / size
+            weighted = wanted * log_p
+            losses = -weighted.sum(dim=-1)
+            kept = losses * keep
+            return (kept.sum() / keep.sum().clamp(min=1)).to(logits.dtype)
+        """,
+    ),
+    RightAnswer(
+        "greedy-tracks-unfinished-rows",
+        "greedy_decode",
+        """
+        @torch.no_grad()
+        def greedy_decode(model, source, max_new_tokens, bos_id=1, eos_id=2, pad_id=0):
+            mode = model.training
+            memory = model.eval().encode(source)
+            unfinished = torch.ones(len(source), dtype=torch.long, device=source.device)
+            ids = unfinished[:, None] * bos_id
+            while ids.shape[1] <= max_new_tokens and unfinished.max() > 0:
+                logits = model.decode(ids, memory, source)
+                log_p = F.log_softmax(logits[:, -1, :], dim=-1)
+                _, best = torch.max(log_p, dim=-1)
+                words = best * unfinished
+                pads = pad_id * (1 - unfinished)
+                tokens = words + pads
+                ids = torch.cat([ids, tokens.unsqueeze(1)], dim=1)
+                unfinished = unfinished * tokens.ne(eos_id).long()
+            model.train(mode)
+            return ids
+        """,
+    ),
+    RightAnswer(
+        "beam-takes-each-parents-best-first",
+        "beam_search",
+        """
+        @torch.no_grad()
+        def beam_search(
+            model, source, beam_size, max_new_tokens, length_penalty=0.0, bos_id=1, eos_id=2
+        ):
+            mode = model.training
+            source = source.unsqueeze(0)
+            memory = model.eval().encode(source)
+            live, done = [(source.new_tensor([bos_id]), 0.0)], []
+            for _ in range(max_new_tokens):
+                candidates = []
+                for ids, total in live:
+                    logits = model.decode(ids.unsqueeze(0), memory, source)
+                    log_p = logits[0, -1].log_softmax(-1)
+                    values, tokens = log_p.topk(min(beam_size, len(log_p)))
+                    for value, token in zip(values.tolist(), tokens):
+                        candidates.append((torch.cat([ids, token.view(1)]), total + value))
+                kept = sorted(candidates, key=lambda pair: -pair[1])[:beam_size]
+                done += [pair for pair in kept if pair[0][-1] == eos_id]
+                live = [pair for pair in kept if pair[0][-1] != eos_id]
+            model.train(mode)
+            best, best_score = None, -math.inf
+            for ids, total in done + live:
+                n = len(ids) - 1
+                score = total / n**length_penalty
+                if score > best_score:
+                    best, best_score = ids, score
+            return best, best_score
+        """,
+    ),
     RightAnswer(
         "shift-by-narrow-and-roll",
         "shift_targets",
@@ -335,10 +533,11 @@ RIGHT_ANSWERS = [
         "sequence_loss",
         """
         def sequence_loss(logits, labels, pad_id, smoothing=0.0):
-            x, y = logits[labels != pad_id], labels[labels != pad_id]
+            x, y = logits[labels != pad_id].float(), labels[labels != pad_id]
             q = torch.full_like(x, smoothing / x.shape[-1])
             q[torch.arange(len(y)), y] += 1 - smoothing
-            return (q * (x.logsumexp(-1, keepdim=True) - x)).sum() / max(len(y), 1)
+            total = (q * (x.logsumexp(-1, keepdim=True) - x)).sum()
+            return (total / max(len(y), 1)).to(logits.dtype)
         """,
     ),
     RightAnswer(
@@ -474,6 +673,23 @@ RIGHT_ANSWERS = [
         },
     ),
 ]
+
+STEPS = {
+    "sequence_loss": {
+        "log_p": "the log-probabilities",
+        "loss": "the loss at each position",
+        TOTAL: "the sum of the real tokens' losses",
+    },
+    "greedy_decode": {
+        "logits": "the logits at the last position",
+        "token": "each row's next token",
+        "torch.cat([output, token[:, None]], dim=1)": "the longer prefix",
+    },
+    "beam_search": {
+        LOG_P: "the log-probabilities of the next token",
+        "candidates": "the candidates' totals",
+    },
+}
 
 QUIZ_NOTES = {
     1: {
