@@ -5,15 +5,42 @@ from grader.checking.catalogue import Mistake, RightAnswer, Symptom
 SELF = "self.self_attention(h, h, h, target_mask)"
 CROSS = "self.cross_attention(h, memory, memory, source_mask)"
 FIRST_STEP = f"x = self.self_residual(x, lambda h: {SELF}[0])"
+SECOND_STEP = f"self.cross_residual(\n            x, lambda h: {CROSS}[0]\n        )"
 LAST_STEP = "return self.feed_residual(x, self.feed_forward)"
 CROSS_RESIDUAL = "self.cross_residual = Residual(d_model, dropout, norm_first)"
 ENCODER_LAYER = "EncoderLayer(d_model, n_heads, d_ff, dropout, norm_first)"
 ENCODER_LAYERS = f"{ENCODER_LAYER} for _ in range(n_layers)"
 DECODER_STEP = "x = layer(x, memory, target_mask, source_mask)"
+DECODE = "self.decoder(self.target_embedding(target), memory, target_mask, source_mask)"
 ENCODE = "self.encoder(self.source_embedding(source), padding_mask(source, self.pad_id))"
 TARGET_MASK = "decoder_mask(target, self.pad_id)"
 SOURCE_MASK = "source_mask = padding_mask(source, self.pad_id)"
 COPIES = f"__import__('copy').deepcopy(one) for one in [{ENCODER_LAYER}] * n_layers"
+
+NOT_CHAINED = (
+    "Only the last layer counts, and it gets the stack's original input. Each layer should work on "
+    "the result of the one before."
+)
+NO_CLOSING_NORM = (
+    "You return the last layer's output without the closing norm. In Pre-LN, nothing else "
+    "normalises the residual path, and this course keeps that norm in Post-LN too."
+)
+ONLY_IN_PRE_LN = (
+    "In Post-LN you return the last layer's output without the closing norm. The paper does "
+    "without it there, but this course keeps it in both, as `nn.Transformer` does."
+)
+NORM_IN_THE_LOOP = (
+    "`norm` is applied after every layer. It closes the stack, so it comes only once."
+)
+INVERTED = (
+    "You attend to the keys where {} is False, and hide the others. In this course True means may "
+    "attend, all the way down to the attention."
+)
+
+
+def inverted(mask):
+    return f"None if {mask} is None else ~{mask}"
+
 
 MISTAKES = [
     Mistake(
@@ -45,7 +72,7 @@ MISTAKES = [
             "cross_attention(h,": "cross_attention(start,",
         },
         "Cross-attention's queries are the layer's original input, so they know nothing of what "
-        "self-attention found. Use what `cross_residual` hands to its sublayer.",
+        "self-attention found. What does `cross_residual` hand to its sublayer?",
     ),
     Mistake(
         "cross-normalises-memory",
@@ -65,7 +92,7 @@ MISTAKES = [
         "cross-uses-target-mask",
         "DecoderLayer",
         {"memory, source_mask)[0]": "memory, target_mask)[0]"},
-        "`target_mask` also hides rows of the memory",
+        "the last row of the memory has no effect either",
     ),
     Symptom(
         "cross-reuses-self-attention",
@@ -89,7 +116,7 @@ MISTAKES = [
         "cross-queries-not-normalised",
         "DecoderLayer",
         {"cross_attention(h,": "cross_attention(x,"},
-        "`cross_attention` reads a target that has not been normalised",
+        "with only `cross_attention` at work, doubling",
     ),
     Symptom(
         "cross-residual-always-post-ln",
@@ -115,15 +142,13 @@ MISTAKES = [
         "layers-not-chained",
         "Encoder",
         {"x = layer(": "output = layer(", "self.norm(x)": "self.norm(output)"},
-        "Only the last layer counts, and it gets the stack's original input. Each layer should "
-        "work on the result of the one before.",
+        NOT_CHAINED,
     ),
     Mistake(
         "preln-no-final-norm",
         "Encoder",
         {"self.norm(x)": "x"},
-        "You return the last layer's output without the closing norm. In Pre-LN, nothing else "
-        "normalises the residual path, and this course keeps that norm in Post-LN too.",
+        NO_CLOSING_NORM,
     ),
     Mistake(
         "closing-norm-only-in-pre-ln",
@@ -132,16 +157,20 @@ MISTAKES = [
             "self.norm = ": "self.norm_first = norm_first\n        self.norm = ",
             "self.norm(x)": "self.norm(x) if self.norm_first else x",
         },
-        "You apply the closing norm only in Pre-LN. The paper does without it in Post-LN, but this "
-        "course keeps it in both, as `nn.Transformer` does.",
+        ONLY_IN_PRE_LN,
     ),
     Mistake(
         "closing-norm-in-the-loop",
         "Encoder",
         {"layer(x, mask)": "self.norm(layer(x, mask))", "return self.norm(x)": "return x"},
-        "`norm` is applied after every layer. It closes the stack, so it comes only once.",
+        NORM_IN_THE_LOOP,
     ),
-    Symptom("encoder-drops-mask", "Encoder", {"layer(x, mask)": "layer(x)"}, "Every layer needs"),
+    Symptom(
+        "encoder-drops-mask",
+        "Encoder",
+        {"layer(x, mask)": "layer(x)"},
+        "Does every layer get the mask",
+    ),
     Symptom(
         "encoder-options-swapped",
         "Encoder",
@@ -159,8 +188,8 @@ MISTAKES = [
         "decoder-masks-swapped",
         "Decoder",
         {"memory, target_mask, source_mask)": "memory, source_mask, target_mask)"},
-        "The two masks change places on their way to the layers. Check the order in which "
-        "`DecoderLayer` takes them.",
+        "The two masks change places on their way to the layers. In which order does "
+        "`DecoderLayer` take them?",
     ),
     Symptom(
         "decoder-layers-without-dropout",
@@ -184,14 +213,14 @@ MISTAKES = [
         "model-masks-swapped",
         "Transformer",
         {"memory, target_mask, source_mask)": "memory, source_mask, target_mask)"},
-        "The target's mask reaches cross-attention, and the source's reaches self-attention. Check "
-        "the order in which `Decoder` takes them.",
+        "The target's mask reaches cross-attention, and the source's reaches self-attention. In "
+        "which order does `Decoder` take them?",
     ),
     Symptom(
         "cross-no-source-mask",
         "Transformer",
         {SOURCE_MASK: "source_mask = None"},
-        "cross-attention needs a mask too",
+        "Does cross-attention get a mask",
     ),
     Symptom(
         "pad-id-wrong",
@@ -230,7 +259,7 @@ MISTAKES = [
         "target-embedding-without-dropout",
         "Transformer",
         {"max_len, dropout)\n        self.encoder": "max_len)\n        self.encoder"},
-        "`target_embedding` should get that rate",
+        "Does `target_embedding` get that rate",
     ),
     Symptom(
         "model-decoder-always-post-ln",
@@ -268,8 +297,8 @@ MISTAKES = [
         "count-one-embedding",
         "count_parameters",
         {"embeddings = 2 * ": "embeddings = "},
-        "You count two matrices of `vocab_size` by `d_model`, and the model has three: the source, "
-        "the target and the head share nothing.",
+        "You are short of `d_model` parameters for each token, which is one matrix of `vocab_size` "
+        "by `d_model`. The source, the target and the head share nothing.",
     ),
     Mistake(
         "count-head-without-bias",
@@ -281,8 +310,8 @@ MISTAKES = [
         "count-without-cross-attention",
         "count_parameters",
         {"2 * attention": "attention"},
-        "Each pair of an encoder layer and a decoder layer is short of one attention module. How "
-        "many does a decoder layer have?",
+        "Each pair of an encoder layer and a decoder layer is short by the size of one attention "
+        "module. How many does a decoder layer have?",
     ),
     Mistake(
         "count-attention-without-biases",
@@ -309,9 +338,220 @@ MISTAKES = [
         """,
         "builds a layer or a model",
     ),
+    Mistake(
+        "decoder-layer-inverts-target-mask",
+        "DecoderLayer",
+        {"h, target_mask)": f"h, {inverted('target_mask')})"},
+        INVERTED.format("`target_mask`"),
+    ),
+    Mistake(
+        "decoder-layer-inverts-source-mask",
+        "DecoderLayer",
+        {"memory, source_mask)": f"memory, {inverted('source_mask')})"},
+        INVERTED.format("`source_mask`"),
+    ),
+    Mistake(
+        "decoder-layer-inverts-both-masks",
+        "DecoderLayer",
+        {
+            "h, target_mask)": f"h, {inverted('target_mask')})",
+            "memory, source_mask)": f"memory, {inverted('source_mask')})",
+        },
+        INVERTED.format("a mask"),
+    ),
+    Symptom(
+        "decoder-layer-mask-of-floats",
+        "DecoderLayer",
+        {"h, target_mask)": "h, None if target_mask is None else target_mask.float())"},
+        "boolean",
+    ),
+    Symptom(
+        "decoder-layer-calls-too-soon",
+        "DecoderLayer",
+        {f"lambda h: {SELF}": "self.self_attention(x, x, x, target_mask)"},
+        "A tensor is called",
+    ),
+    Mistake(
+        "cross-normalises-memory-in-pre-ln",
+        "DecoderLayer",
+        {
+            FIRST_STEP: "if self.cross_residual.norm_first:\n"
+            f"            memory = self.cross_residual.norm(memory)\n        {FIRST_STEP}"
+        },
+        "In Pre-LN, the memory goes through the norm of `cross_residual`. That norm is for the "
+        "target: the encoder has already normalised the memory, and the layer only reads it.",
+    ),
+    Mistake(
+        "encoder-inverts-the-mask",
+        "Encoder",
+        {"layer(x, mask)": f"layer(x, {inverted('mask')})"},
+        INVERTED.format("the mask"),
+    ),
+    Symptom(
+        "encoder-calls-the-list",
+        "Encoder",
+        {"layer(x, mask)": "self.layers(x, mask)"},
+        "only holds them",
+    ),
+    Mistake(
+        "decoder-inverts-the-masks",
+        "Decoder",
+        {"target_mask, source_mask)": f"{inverted('target_mask')}, {inverted('source_mask')})"},
+        INVERTED.format("a mask"),
+    ),
+    Symptom(
+        "decoder-drops-source-mask",
+        "Decoder",
+        {"target_mask, source_mask)": "target_mask)"},
+        "that `source_mask` hides still changes",
+    ),
+    Mistake(
+        "decoder-layers-not-chained",
+        "Decoder",
+        {"x = layer(": "output = layer(", "self.norm(x)": "self.norm(output)"},
+        NOT_CHAINED,
+    ),
+    Mistake("decoder-without-closing-norm", "Decoder", {"self.norm(x)": "x"}, NO_CLOSING_NORM),
+    Mistake(
+        "decoder-closing-norm-only-in-pre-ln",
+        "Decoder",
+        {
+            "self.norm = ": "self.norm_first = norm_first\n        self.norm = ",
+            "self.norm(x)": "self.norm(x) if self.norm_first else x",
+        },
+        ONLY_IN_PRE_LN,
+    ),
+    Mistake(
+        "decoder-closing-norm-in-the-loop",
+        "Decoder",
+        {
+            DECODER_STEP: f"{DECODER_STEP}\n            x = self.norm(x)",
+            "return self.norm(x)": "return x",
+        },
+        NORM_IN_THE_LOOP,
+    ),
+    Mistake(
+        "model-scales-target-again",
+        "Transformer",
+        {"embedding(target)": "embedding(target) * math.sqrt(self.head.in_features)"},
+        "You multiply the embedded target by √d_model. `InputEmbedding` has already done that, "
+        "before it added the positions.",
+    ),
+    Mistake(
+        "model-scales-both-sides-again",
+        "Transformer",
+        {
+            f"embedding({side})": f"embedding({side}) * math.sqrt(self.head.in_features)"
+            for side in ("source", "target")
+        },
+        "You multiply the embedded tokens by √d_model. `InputEmbedding` has already done that, "
+        "before it added the positions.",
+    ),
+    Symptom(
+        "model-inverts-the-encoders-mask",
+        "Transformer",
+        {"(source), padding_mask(": "(source), ~padding_mask("},
+        "True means that a key may be seen",
+    ),
+    Mistake(
+        "model-inverts-the-target-mask",
+        "Transformer",
+        {TARGET_MASK: f"~{TARGET_MASK}"},
+        "Your target's mask is True where a token must not look, so each position sees only what "
+        "it shouldn't. That is torch's convention; in this course True means may attend.",
+    ),
+    Symptom(
+        "model-mask-of-floats", "Transformer", {TARGET_MASK: f"{TARGET_MASK}.float()"}, "boolean"
+    ),
+    Symptom(
+        "model-remembers-the-source-mask",
+        "Transformer",
+        {
+            "self.pad_id = pad_id": "self.pad_id, self.seen = pad_id, None",
+            f"return {ENCODE}": "self.seen = padding_mask(source, self.pad_id)\n"
+            f"        return {ENCODE}",
+            SOURCE_MASK: "source_mask = self.seen",
+        },
+        "once another batch has been encoded",
+    ),
+    Mistake(
+        "count-without-the-third-norm",
+        "count_parameters",
+        {"3 * norm": "2 * norm"},
+        "Each pair of an encoder layer and a decoder layer is short of 2·d_model parameters, which "
+        "is the size of one norm, or of two biases. How many `Residual`s does a decoder layer "
+        "have?",
+    ),
 ]
 
 RIGHT_ANSWERS = [
+    RightAnswer(
+        "model-with-masks-step-by-step",
+        "Transformer",
+        {
+            f"target_mask = {TARGET_MASK}": """length = target.shape[1]
+        ones = torch.ones(length, length, device=target.device)
+        future = torch.triu(ones, diagonal=1).bool()
+        is_pad = (target == self.pad_id).unsqueeze(1).unsqueeze(2)
+        blocked = is_pad | future
+        target_mask = ~blocked""",
+            SOURCE_MASK: "source_mask = ~(source == self.pad_id).unsqueeze(1).unsqueeze(2)",
+        },
+    ),
+    RightAnswer(
+        "model-joins-a-triangle-and-a-padding-mask",
+        "Transformer",
+        {
+            f"target_mask = {TARGET_MASK}": """length = target.shape[1]
+        triangle = torch.tril(torch.ones(length, length, device=target.device)).bool()
+        real = padding_mask(target, self.pad_id)
+        target_mask = real & triangle"""
+        },
+    ),
+    RightAnswer(
+        "count-stack-by-stack",
+        "count_parameters",
+        """
+        def count_parameters(vocab_size, d_model, d_ff, n_layers):
+            projection = d_model * d_model + d_model
+            attention = 4 * projection
+            up = d_model * d_ff + d_ff
+            down = d_ff * d_model + d_model
+            network = up + down
+            norm = 2 * d_model
+            encoder_norms, decoder_norms = 2 * norm, 3 * norm
+            both_attentions = 2 * attention
+            encoder_layers = n_layers * (attention + network + encoder_norms)
+            decoder_layers = n_layers * (both_attentions + network + decoder_norms)
+            encoder = encoder_layers + norm
+            decoder = decoder_layers + norm
+            embedding = vocab_size * d_model
+            head = embedding + vocab_size
+            total = 2 * embedding
+            total += encoder
+            total += decoder
+            total += head
+            return total
+        """,
+    ),
+    RightAnswer(
+        "count-weights-and-biases-apart",
+        "count_parameters",
+        """
+        def count_parameters(vocab_size, d_model, d_ff, n_layers):
+            square = d_model**2
+            attention_weights, attention_biases = 4 * square, 4 * d_model
+            network_weights, network_biases = 2 * d_model * d_ff, d_ff + d_model
+            attention = attention_weights + attention_biases
+            network = network_weights + network_biases
+            attentions, networks, norms = 3 * attention, 2 * network, 10 * d_model
+            pair = attentions + networks + norms
+            layers = n_layers * pair
+            tables = 3 * vocab_size * d_model
+            ends = tables + vocab_size
+            return layers + 4 * d_model + ends
+        """,
+    ),
     RightAnswer(
         "decoder-layer-with-named-functions",
         "DecoderLayer",
@@ -399,6 +639,36 @@ RIGHT_ANSWERS = [
         """,
     ),
 ]
+
+STEPS = {
+    "DecoderLayer": {
+        FIRST_STEP.removeprefix("x = "): "the target after self-attention",
+        SECOND_STEP: "the target after cross-attention",
+        LAST_STEP.removeprefix("return "): "the target after the feed-forward network",
+    },
+    "Encoder": {
+        "layer(x, mask)": "each layer's output",
+        "self.norm(x)": "the result of the closing norm",
+    },
+    "Decoder": {
+        DECODER_STEP.removeprefix("x = "): "each layer's output",
+        "self.norm(x)": "the result of the closing norm",
+    },
+    "Transformer": {
+        "self.source_embedding(source)": "the embedded source",
+        ENCODE: "the memory",
+        "self.target_embedding(target)": "the embedded target",
+        DECODE: "the decoder's vectors",
+        "self.head(x)": "the logits",
+    },
+    "count_parameters": {
+        "attention": "the count for one attention module",
+        "feed_forward": "the count for one feed-forward network",
+        "encoder_layer": "the count for one encoder layer",
+        "decoder_layer": "the count for one decoder layer",
+        "head": "the count for the head",
+    },
+}
 
 QUIZ_NOTES = {
     1: {
