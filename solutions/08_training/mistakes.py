@@ -20,12 +20,12 @@ NOT_CLIPPED = (
 )
 
 MISTAKES = [
-    Symptom("batch-copy-only", "make_batch", {"REVERSE + 1": "REVERSE"}, "only one of the two"),
+    Symptom("batch-copy-only", "make_batch", {"REVERSE + 1": "REVERSE"}, "not hold both tasks"),
     Symptom(
         "batch-never-full-length",
         "make_batch",
         {"(1, max_length + 1,": "(1, max(max_length, 2),"},
-        "ever has `max_length`",
+        "no row has `max_length`",
     ),
     Symptom("batch-empty-rows", "make_batch", {"randint(1, max": "randint(0, max"}, "no symbols"),
     Symptom(
@@ -53,7 +53,7 @@ MISTAKES = [
         "batch-mirror-off-by-one",
         "make_batch",
         {"lengths - 1 - places": "lengths - places"},
-        "that row's own length",
+        "from last to first",
     ),
     Symptom(
         "batch-tasks-swapped", "make_batch", {"task == REVERSE": "task == COPY"}, "reversed targets"
@@ -138,8 +138,8 @@ MISTAKES = [
         "no-zero-grad",
         "train_step",
         {ZERO: ""},
-        "The gradients are never cleared, so each update also repeats those of all the earlier "
-        "batches. A backward pass adds to what is already there.",
+        "Each update also repeats the gradients of all the earlier batches. A backward pass adds "
+        "to what is already there. Is that cleared between steps?",
     ),
     Mistake("clip-after-step", "train_step", {CLIP + STEP: STEP + CLIP}, NOT_CLIPPED),
     Mistake(
@@ -231,7 +231,7 @@ MISTAKES = [
         "step-loss-converted-too-late",
         "train_step",
         {LOSS: "sequence_loss(logits, labels, PAD).float()"},
-        "rounded to 16 bits",
+        "no more digits than 16 bits",
     ),
     Symptom(
         "batch-lengths-by-rounding",
@@ -243,7 +243,9 @@ MISTAKES = [
         },
         "not equally likely",
     ),
-    Symptom("scaler-never-updated", "train_step", {"    scaler.update()\n": ""}, "not updated"),
+    Symptom(
+        "scaler-never-updated", "train_step", {"    scaler.update()\n": ""}, "Is the scaler updated"
+    ),
     Mistake(
         "match-counts-tokens",
         "exact_match",
@@ -267,21 +269,86 @@ MISTAKES = [
         "match-cuts-to-the-narrower",
         "exact_match",
         {"max(": "min("},
-        "You compare only the columns that both tensors have. A row that runs on too long, or is "
-        "cut short, then passes as right.",
+        "The columns that only the wider tensor has play no part in your result. A row that runs "
+        "on too long, or is cut short, then passes as right.",
     ),
     Mistake(
         "match-ignores-target-padding",
         "exact_match",
         {ROWS: "((output == target) | (target == pad_id)).all(dim=1)"},
-        "You skip the places where the target has padding, so a row may hold anything there. It "
-        "must have padding too.",
+        "A row passes as right whatever it holds where its target has padding. It must have "
+        "padding there too.",
     ),
     Mistake(
         "match-pads-with-zero",
         "exact_match",
         {", value=pad_id": ""},
-        "You pad with 0, whatever `pad_id` says.",
+        "When the widths differ, you take 0 for the padding, whatever `pad_id` says.",
+    ),
+    Mistake(
+        "match-strips-every-pad",
+        "exact_match",
+        """
+        def exact_match(output, target, pad_id=0):
+            pairs = list(zip(output, target))
+            return sum(a[a != pad_id].equal(b[b != pad_id]) for a, b in pairs) / len(pairs)
+        """,
+        "A row with padding in the middle passes as right, if its other tokens are those of its "
+        "target. Only padding on the right may be set aside. Do you remove it wherever it stands?",
+    ),
+    Mistake(
+        "match-skips-the-first-column",
+        "exact_match",
+        {ROWS: "(output == target)[:, 1:].all(dim=1)"},
+        "A row passes as right whatever it holds in column 0. Every place counts, BOS included.",
+    ),
+    Mistake(
+        "match-as-a-percentage",
+        "exact_match",
+        {".item()": ".item() * 100"},
+        "Your result is a percentage, where a share from 0 to 1 is wanted.",
+    ),
+    Mistake(
+        "noam-peak-without-warmup",
+        "warmup_rate",
+        {RATE: f"{RATE} * warmup**0.5"},
+        "Your rates are √warmup times too large, so the peak is the same for every `warmup`. A "
+        "longer warm-up should end at a lower peak.",
+    ),
+    Mistake(
+        "noam-falls-without-the-root",
+        "warmup_rate",
+        {"min(step**-0.5": "min(warmup**0.5 / step"},
+        "After the peak your rate falls as 1/step. It should fall more slowly, as 1/√step.",
+    ),
+    Symptom("noam-torchs-min", "warmup_rate", {"min(": "torch.min("}, "`min`"),
+    Symptom("noam-caret-for-power", "warmup_rate", {"d_model**-0.5": "(d_model ^ -0.5)"}, "`**`"),
+    Symptom(
+        "batch-one-tensor-twice",
+        "make_batch",
+        {"return source, target": "return target, target"},
+        "equal in every place",
+    ),
+    Symptom(
+        "batch-tasks-alternate",
+        "make_batch",
+        {TASK: "COPY + torch.arange(batch_size, device=device)[:, None] % 2"},
+        "neighbouring rows",
+    ),
+    Symptom(
+        "batch-as-wide-as-its-longest-row",
+        "make_batch",
+        {"source, target": "tuple(x[:, : lengths.max() + 2] for x in (source, target))"},
+        "from the longest row",
+    ),
+    Symptom(
+        "batch-squeezed",
+        "make_batch",
+        {"return source, target": "return source.squeeze(), target.squeeze()"},
+        "when its size is 1",
+    ),
+    Symptom(
+        "batch-of-floats", "make_batch", {"return source,": "return source.float(),"}, "not int64"
     ),
 ]
 
@@ -385,7 +452,101 @@ RIGHT_ANSWERS = [
             return 1 - wrong.sum().item() / len(wrong)
         """,
     ),
+    RightAnswer(
+        "batch-at-full-width-in-steps",
+        "make_batch",
+        """
+        def make_batch(batch_size, max_length, n_symbols, device=None):
+            width = max_length + 2
+            columns = torch.arange(width, device=device).expand(batch_size, width)
+            lengths = torch.randint(1, max_length + 1, (batch_size, 1), device=device)
+            tasks = torch.randint(3, 5, (batch_size, 1), device=device)
+            symbols = torch.randint(5, 5 + n_symbols, (batch_size, width), device=device)
+            is_symbol = (columns >= 1) & (columns <= lengths)
+            source = torch.zeros(batch_size, width, dtype=torch.long, device=device)
+            source = torch.where(is_symbol, symbols, source).scatter(1, lengths + 1, 2)
+            index = torch.where(is_symbol & (tasks == 4), lengths + 1 - columns, columns)
+            target = source.gather(1, index)
+            source[:, :1], target[:, 0] = tasks, 1
+            return source, target
+        """,
+    ),
+    RightAnswer(
+        "rate-term-by-term",
+        "warmup_rate",
+        """
+        def warmup_rate(step, d_model, warmup):
+            root_of_width = math.sqrt(d_model)
+            factor = 1 / root_of_width
+            root_of_step = math.sqrt(step)
+            falling = 1 / root_of_step
+            power = warmup**1.5
+            slope = 1 / power
+            rising = step * slope
+            smaller = min(falling, rising)
+            return factor * smaller
+        """,
+    ),
+    RightAnswer(
+        "rate-from-its-peak-in-steps",
+        "warmup_rate",
+        """
+        def warmup_rate(step, d_model, warmup):
+            peak = (d_model * warmup) ** -0.5
+            progress = step / warmup
+            decay = progress**-0.5
+            share = progress if step <= warmup else decay
+            return peak * share
+        """,
+    ),
+    RightAnswer(
+        "step-with-slices-and-a-flat-loss",
+        "train_step",
+        {
+            "shift_targets(target)": "target[:, :-1].contiguous(), target[:, 1:].contiguous()",
+            f"loss = {LOSS}": """flat_logits = logits.reshape(-1, logits.size(-1)).float()
+    flat_labels = labels.view(-1)
+    loss = F.cross_entropy(flat_logits, flat_labels, ignore_index=PAD)""",
+        },
+    ),
+    RightAnswer(
+        "match-by-joining-padding-and-counting",
+        "exact_match",
+        """
+        def exact_match(output, target, pad_id=0):
+            batch = output.shape[0]
+            difference = output.shape[1] - target.shape[1]
+            padding = output.new_full((batch, abs(difference)), pad_id)
+            if difference > 0:
+                target = torch.cat([target, padding], dim=1)
+            else:
+                output = torch.cat([output, padding], dim=1)
+            matches = output == target
+            matches_per_row = matches.sum(dim=1)
+            is_right = matches_per_row == target.shape[1]
+            n_right = is_right.sum().item()
+            return n_right / batch
+        """,
+    ),
+    RightAnswer(
+        "match-by-counting-errors",
+        "exact_match",
+        {ROWS: "((output != target).sum(dim=1) == 0)"},
+    ),
 ]
+
+STEPS = {
+    "train_step": {
+        "decoder_input": "the decoder's input",
+        "model(source, decoder_input)": "the logits",
+        LOSS: "the loss",
+        "scaler.scale(loss)": "the scaled loss",
+    },
+    "exact_match": {
+        "output == target": "the comparison at every place",
+        ROWS: "the verdict on each row",
+    },
+}
 
 QUIZ_NOTES = {
     1: {

@@ -4,6 +4,7 @@ from itertools import pairwise, product
 
 import pytest
 import torch
+from test_visible import VALUES as VISIBLE_VALUES
 from test_visible import (
     Bench,
     as_lists,
@@ -22,11 +23,13 @@ from test_visible import (
 
 from grader.lab.tasks import COPY, FIRST_SYMBOL, PAD, REVERSE
 
+VALUES = VISIBLE_VALUES | {"warmup_rate": {"rate": "Your result"}}
+
 
 def test_batch_of_extreme_sizes(make_batch, sample, expect):
     """One row, one symbol, a length of 1, long rows and a large alphabet all work.
 
-    No axis may be dropped, and no size assumed.
+    Does your code assume a limit on one of the three sizes?
     """
     n = sample.integer(3, 30)
     for sizes in ((1, n, 5), (n, 1, 5), (n, 7, 1), (n, n, n), (9, 64 + n, 300)):
@@ -50,7 +53,9 @@ def test_batch_draws_are_independent(make_batch, sample, expect):
     )
     steps = [(b - a) % n_symbols for row in sources for a, b in pairwise(body(row))]
     expect.that(
-        evenly(steps, range(n_symbols)), "A symbol depends on the one before it in its row."
+        evenly(steps, range(n_symbols)),
+        "Some steps from one symbol to the next are much more frequent than others. Is each "
+        "symbol an independent draw?",
     )
     firsts = [row[1] - FIRST_SYMBOL for row in sources]
     expect.that(evenly(firsts, range(n_symbols)), "The first symbols are not equally likely.")
@@ -59,20 +64,20 @@ def test_batch_draws_are_independent(make_batch, sample, expect):
 def test_batch_of_one_row_varies(make_batch, sample, expect):
     """Batches of one row still cover both tasks and every length."""
     n_symbols, max_length = sample.integer(5, 20), sample.integer(2, 5)
-    as_lists(make_batch(sample.integer(2, 40), max_length, n_symbols), expect)
+    as_lists(make_batch(sample.integer(50, 99), max_length, n_symbols), expect)
     rows = [make_batch(1, max_length, n_symbols)[0][0].tolist() for _ in range(80)]
     expect.that(
         {row[0] for row in rows} == {COPY, REVERSE}
         and {len(body(row)) for row in rows} == set(range(1, max_length + 1)),
-        "With one row in a batch, some task or length never occurs. They should be drawn at "
-        "random, and not follow from a row's place in the batch.",
+        "In 80 batches of one row, the tasks and lengths are not exactly those that should occur. "
+        "Do they follow from a row's place in the batch?",
     )
 
 
 def test_rate_at_the_papers_size(warmup_rate, sample, expect):
     """Tiny rates are accurate too, at the first step and at very late ones.
 
-    Nothing should be rounded, added or cut off.
+    The rates here are as small as 1e-6 and below. Is anything rounded, added or cut off?
     """
     d_model, warmup = sample.integer(500, 1100), sample.integer(3000, 9000)
     for step in (1, 2, warmup - 1, warmup, warmup + 1, 100_000, 10**9):
@@ -82,7 +87,7 @@ def test_rate_at_the_papers_size(warmup_rate, sample, expect):
 def test_rate_in_any_order(warmup_rate, sample, expect):
     """A warm-up of 1 works, and the rate depends only on the arguments.
 
-    Nothing should be kept from one call to the next.
+    Is anything kept from one call to the next, or divided by `warmup - 1`?
     """
     for warmup in (1, 2, 50, 1):
         for step in (sample.integer(60, 99), 1, sample.integer(2, 40)):
@@ -92,20 +97,23 @@ def test_rate_in_any_order(warmup_rate, sample, expect):
 def test_step_keeps_the_optimisers_state(train_step, sample, expect):
     """Several steps with momentum, changing limits and a changing rate.
 
-    Use the optimiser and the `max_norm` that each call is given, as they are.
+    Does each call use the optimiser and the `max_norm` that it is given, as they are?
     """
     bench = Bench(train_step, sample, momentum=0.5)
     for max_norm, rate in ((0.2, 0.1), (50.0, 0.03), (0.5, 0.2), (0.1, 0.1)):
         bench.optimizer.param_groups[0]["lr"] = rate
         bench.model.eval()
         expect(loss=bench.step(max_norm).detach(), update=bench.update(), tolerance=2e-3)
-    expect.that(all(bench.model.modes), "A later step runs in evaluation mode.")
+    expect.that(
+        all(bench.model.modes),
+        "A step runs in evaluation mode, when the model is put into it before each one.",
+    )
 
 
 def test_step_with_awkward_batches(train_step, sample, expect):
     """A batch may have one row, or rows with nothing but padding to predict.
 
-    The loss is the mean over the real tokens of the whole batch.
+    Is the loss the mean over the real tokens of the whole batch, whatever its shape?
     """
     bench = Bench(train_step, sample)
     source, target = bench.batch()
@@ -118,7 +126,7 @@ def test_step_with_awkward_batches(train_step, sample, expect):
 def test_step_in_mixed_precision(train_step, sample, expect, precision):
     """Autocast in {precision}, scaling and clipping work together over several steps.
 
-    The order of the scaler's calls and the clipping is the same in every precision.
+    Do the scaler's calls and the clipping come in the same order in every precision?
     """
     bench = Bench(train_step, sample, scale=32.0)
     for _ in range(3):
@@ -130,25 +138,26 @@ def test_step_in_mixed_precision(train_step, sample, expect, precision):
 def test_match_of_all_and_none(exact_match, sample, expect):
     """The share may be 0 or 1, and a batch may have one row.
 
-    No axis may be dropped, whatever its size.
+    Is an axis dropped when its size is 1?
     """
     target = draw_targets(sample)
     wrong = target.clone()
     wrong[:, 1] = 20
     for output in (target, wrong, target[:, :1]):
-        expect(share=exact_match(output, target), one_row=exact_match(output[:1], target[:1]))
+        expect(share=exact_match(output, target))
+        expect(share=exact_match(output[:1], target[:1]))
     expect(share=exact_match(with_errors(target, sample), target))
 
 
 def test_match_looks_at_every_place(exact_match, sample, expect):
     """An error counts wherever it is, and two errors don't cancel.
 
-    Compare place by place: the first column, the last, and those where either row has padding.
+    Is every place compared, even one where either row has padding?
     """
     target = draw_targets(sample)
     for column in range(target.shape[1]):
         output = target.clone()
-        output[: sample.integer(5, 20), column] = 20
+        output[: sample.rng.randint(5, 20), column] = 20
         expect(share=exact_match(output, target))
     swapped, shifted, blanked = target.clone(), target.clone(), target.clone()
     swapped[:9, [1, 2]] = target[:9, [2, 1]]
@@ -161,22 +170,23 @@ def test_match_looks_at_every_place(exact_match, sample, expect):
 def test_match_with_any_widths(exact_match, sample, expect):
     """Either tensor may be much wider, with any `pad_id`, and 0 may be a real token.
 
-    Only `pad_id` is padding, and extra columns must hold nothing else.
+    Does anything but `pad_id` count as padding in the extra columns?
     """
     pad_id = sample.integer(21, 30)
     target = draw_targets(sample, pad_id)
     output = widened(with_errors(target, sample), 9, pad_id)
     output[4:7, -1] = 0
-    expect(share=exact_match(output, target, pad_id), swapped=exact_match(target, output, pad_id))
+    expect(share=exact_match(output, target, pad_id))
+    expect(share=exact_match(target, output, pad_id))
 
 
 def test_checkpoint_on_new_problems(checkpoint, Transformer, greedy_decode, sample, expect):
     """It gets 95% of a larger set right."""
     share = solver(checkpoint, Transformer, greedy_decode, sample)
-    require(expect, share(400) >= 0.95, "The model is only partly trained: it is under 95%.")
+    require(expect, share(400) >= 0.95, "The model is under 95%. Is it only partly trained?")
 
 
 def test_checkpoint_on_most_problems(checkpoint, Transformer, greedy_decode, sample, expect):
     """It gets at least 70% right."""
     share = solver(checkpoint, Transformer, greedy_decode, sample)
-    require(expect, share(100) >= 0.7, "The model is only partly trained: it is under 70%.")
+    require(expect, share(100) >= 0.7, "The model is under 70%. Is it only partly trained?")
