@@ -16,6 +16,23 @@ RISING = "(done + 1) / turn"
 SHARE = "min(rising, falling)"
 TABLE = "sinusoidal_table(length, d_model).to(x)"
 PREPARED = f"x * math.sqrt(d_model) + {TABLE}"
+PAIRS = "torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)"
+
+
+def with_table(exponent="torch.arange(0, d_model, 2) / d_model", dtype="torch.float32", join=PAIRS):
+    """`prepare`, with a table of its own."""
+    return f"""
+    def prepare(x):
+        _, length, d_model = x.shape
+        exponents = {exponent}
+        powers = 10000**exponents
+        frequencies = 1 / powers
+        angles = torch.arange(length).to({dtype})[:, None] * frequencies
+        table = {join}
+        scale = d_model**0.5
+        return x * scale + table.to(x)
+    """
+
 
 AXES = (
     "Torch takes your batch axis for the positions, so tokens attend across the batch and never "
@@ -46,8 +63,8 @@ MISTAKES = [
         "influence-signed",
         "influence",
         {".abs()": ""},
-        "You take the largest signed change, so an output that falls goes unnoticed. A change "
-        "counts by its size.",
+        "You take the largest signed change, so a fall in the output goes unnoticed beside a "
+        "smaller rise. Each change counts by its size.",
     ),
     Mistake(
         "influence-mean",
@@ -77,12 +94,21 @@ MISTAKES = [
             CORE: "self.core(*(v.reshape(-1, len(v), v.shape[2]) for v in (x, y)), **masks)"
             ".reshape(y.shape)",
         },
-        "You swap the axes with a reshape, which keeps the numbers in their old order and only "
-        "relabels them. Tokens of different rows end up in one sequence.",
+        "Your result is what you get by swapping the axes with a reshape, which keeps the numbers "
+        "in their old order and only relabels them. Tokens of different rows end up in one "
+        "sequence.",
     ),
-    Symptom("stacks-not-transposed-back", "Stacks", {LAYOUT: "", CORE: TRANSPOSED}, "wrong order"),
+    Symptom(
+        "stacks-not-transposed-back", "Stacks", {LAYOUT: "", CORE: TRANSPOSED}, "another order"
+    ),
     Symptom("stacks-default-dropout", "Stacks", {" dropout=0.0,": ""}, "has dropout unless"),
-    Symptom("stacks-drop-the-masks", "Stacks", {CORE: "self.core(x, y)"}, "all of `**masks`"),
+    Mistake(
+        "stacks-drop-the-masks",
+        "Stacks",
+        {CORE: "self.core(x, y)"},
+        "Your result with masks is what `core` gives with none. Does it get the `**masks` that "
+        "`forward` is called with?",
+    ),
     Mistake(
         "stacks-inputs-swapped",
         "Stacks",
@@ -181,8 +207,8 @@ MISTAKES = [
         "respond-from-position-0",
         "respond",
         {NEWEST: "model(source, prefix)[:, 0]"},
-        "You repeat the first token. The logits at position 0 are the same at every step: the news "
-        "is at the newest position.",
+        "You repeat the first token. The logits at position 0 are the same at every step. Which "
+        "position's logits do you read?",
     ),
     Mistake(
         "respond-keeps-bos",
@@ -209,7 +235,14 @@ MISTAKES = [
         "at most `n_tokens` positions",
     ),
     Symptom("pace-unrepaired", "pace", {RISING: "1.0"}, "it needs a warm-up"),
-    Symptom("noam-times-base-lr", "pace", {SHARE: f"0.005 * {SHARE}"}, "a share and not a rate"),
+    Mistake(
+        "noam-times-base-lr",
+        "pace",
+        {SHARE: f"0.005 * {SHARE}"},
+        "From the turn on, your result is the draft's times the full rate of 0.005. `LambdaLR` "
+        "multiplies the optimiser's rate by your result, so that should be a share and not a "
+        "rate.",
+    ),
     Symptom(
         "schedule-empty-decay",
         "pace",
@@ -258,6 +291,125 @@ MISTAKES = [
     ),
     Symptom("prepare-stays-float32", "prepare", {".to(x)": ".to(x.device)"}, "its dtype"),
     Symptom("prepare-table-on-the-cpu", "prepare", {".to(x)": ".to(x.dtype)"}, "on a GPU"),
+    Mistake(
+        "prepare-exponent-doubled",
+        "prepare",
+        with_table("2 * torch.arange(0, d_model, 2) / d_model"),
+        "Your table's exponent is twice what it should be, so its later pairs turn too slowly. If "
+        "your index already steps by 2, it is 2i and not i.",
+    ),
+    Mistake(
+        "prepare-exponent-halved",
+        "prepare",
+        with_table("torch.arange(d_model // 2) / d_model"),
+        "Your table's exponent is half of what it should be, so its later pairs turn too fast. "
+        "For pair i it should be 2i / d_model.",
+    ),
+    Mistake(
+        "prepare-frequency-inverted",
+        "prepare",
+        with_table("-torch.arange(0, d_model, 2) / d_model"),
+        "Your table's later pairs turn faster than the first, by the factor by which they should "
+        "be slower. A frequency is one over a power of 10000.",
+    ),
+    Mistake(
+        "prepare-sines-then-cosines",
+        "prepare",
+        with_table(join="torch.cat([angles.sin(), angles.cos()], dim=-1)"),
+        "Your table has all its sines first, and then all its cosines. In the paper's they "
+        "alternate.",
+    ),
+    Mistake(
+        "prepare-positions-from-one",
+        "prepare",
+        {TABLE: "sinusoidal_table(length + 1, d_model)[1:].to(x)"},
+        "Each token gets the table's row for the position after its own. Positions are counted "
+        "from 0.",
+    ),
+    Mistake(
+        "prepare-scale-without-the-root",
+        "prepare",
+        {"math.sqrt(d_model)": "d_model"},
+        "Your token vectors are multiplied by d_model. The draft's factor is its root.",
+    ),
+    Mistake(
+        "prepare-scale-divided",
+        "prepare",
+        {"* math.sqrt": "/ math.sqrt"},
+        "Your token vectors are divided by √d_model, so the positions drown them. The draft "
+        "multiplies.",
+    ),
+    Symptom(
+        "prepare-counts-in-half-precision", "prepare", with_table(dtype="x.dtype"), "can't count"
+    ),
+    Symptom(
+        "prepare-table-of-5000-rows",
+        "prepare",
+        {TABLE: "sinusoidal_table(5000, d_model)[:length].to(x)"},
+        "a last row",
+    ),
+    Mistake(
+        "influence-sum",
+        "influence",
+        {"amax": "sum"},
+        "You add up the changes in a slice. The largest one is wanted.",
+    ),
+    Mistake(
+        "connect-loses-encoder-padding",
+        "connect",
+        {" src_key_padding_mask=padding,": ""},
+        "The encoder can see the source's padding. The draft hid it in two places.",
+    ),
+    Mistake(
+        "connect-loses-all-padding",
+        "connect",
+        {", src_key_padding_mask=padding, memory_key_padding_mask=padding": ""},
+        "Neither the encoder nor cross-attention is kept from the source's padding. The draft hid "
+        "it from both.",
+    ),
+    Mistake(
+        "connect-inverts-the-padding",
+        "connect",
+        {"    future = ": "    padding = ~padding\n    future = "},
+        "You hide the source's real tokens. `padding` is True where the source is PAD, and to "
+        "`nn.Transformer` True already means blocked.",
+    ),
+    Symptom(
+        "connect-sized-by-the-batch",
+        "connect",
+        {"y.shape[1]": "y.shape[0]"},
+        "where batch=",
+    ),
+    Symptom(
+        "connect-with-a-small-penalty",
+        "connect",
+        {FUTURE: f"-1e3 * {ONES}.triu(1)"},
+        "only lower its score",
+    ),
+    Mistake(
+        "respond-one-step-too-few",
+        "respond",
+        {"range(n_tokens)": "range(n_tokens - 1)"},
+        "Your tokens are right, but the last is missing. Does your loop take one step too few? "
+        "BOS does not count among the `n_tokens`.",
+    ),
+    Mistake(
+        "respond-counts-bos",
+        "respond",
+        {"range(n_tokens)": "range(n_tokens - 1)", "prefix[:, 1:]": "prefix"},
+        "Your answer begins with BOS and lacks its last token, as if it took one step too few. "
+        "BOS is not part of the answer, and does not count among the `n_tokens`.",
+    ),
+    Mistake(
+        "respond-takes-the-smallest",
+        "respond",
+        {"argmax": "argmin"},
+        "You choose the token with the smallest logit, which is the least likely one.",
+    ),
+    Symptom("pace-floor-division", "pace", {RISING: "done // turn"}, "even 0.8"),
+    Symptom(
+        "pace-divides-by-turn-minus-one", "pace", {RISING: "done / (turn - 1)"}, "that is then 0"
+    ),
 ]
 
 RIGHT_ANSWERS = [
@@ -329,7 +481,112 @@ RIGHT_ANSWERS = [
         "prepare",
         {PREPARED: "(x * d_model**0.5).add_(sinusoidal_table(length, d_model).to(x.device))"},
     ),
+    RightAnswer("prepare-with-its-own-table", "prepare", with_table()),
+    RightAnswer(
+        "prepare-by-exp-and-log",
+        "prepare",
+        """
+        def prepare(x):
+            length, d_model = x.size(1), x.size(2)
+            position = torch.arange(length, device=x.device).unsqueeze(1)
+            even = torch.arange(0, d_model, 2, device=x.device)
+            rate = -math.log(10000.0) / d_model
+            div_term = torch.exp(even * rate)
+            table = torch.zeros(length, d_model, device=x.device)
+            table[:, 0::2] = torch.sin(position * div_term)
+            table[:, 1::2] = torch.cos(position * div_term)
+            return x * math.sqrt(d_model) + table.unsqueeze(0).to(x.dtype)
+        """,
+    ),
+    RightAnswer(
+        "influence-one-axis-at-a-time",
+        "influence",
+        """
+        def influence(function, ids, token, axis):
+            baseline, trials = function(ids), []
+            for j in range(ids.size(axis)):
+                changed = ids.clone()
+                changed.movedim(axis, 0)[j] = token
+                difference = baseline - function(changed)
+                per_token = difference.abs().max(dim=-1).values
+                trials.append(per_token.max(dim=1 - axis).values)
+            by_trial = torch.stack(trials)
+            return by_trial.T
+        """,
+    ),
+    RightAnswer(
+        "influence-by-flattening",
+        "influence",
+        {"change.amax(dim=(1 - axis, 2))": "change.movedim(axis, 0).flatten(1).amax(dim=1)"},
+    ),
+    RightAnswer("connect-with-an-upper-triangle", "connect", {FUTURE: f"{ONES}.triu(1)"}),
+    RightAnswer(
+        "connect-with-an-additive-mask-in-steps",
+        "connect",
+        {
+            f"future = {FUTURE}": """length = y.size(1)
+    ones = torch.ones(length, length, device=y.device)
+    allowed = torch.tril(ones)
+    future = torch.zeros_like(ones).masked_fill(allowed == 0, float("-inf"))"""
+        },
+    ),
+    RightAnswer(
+        "respond-in-a-padded-buffer",
+        "respond",
+        """
+        def respond(model, source, n_tokens):
+            buffer = source.new_zeros(len(source), n_tokens + 1)
+            buffer[:, 0] = 1
+            for t in range(n_tokens):
+                logits = model(source, buffer[:, :-1])
+                buffer[:, t + 1] = logits[:, t].argmax(dim=-1)
+            return buffer[:, 1:]
+        """,
+    ),
+    RightAnswer(
+        "respond-from-probabilities",
+        "respond",
+        {
+            f"token = {NEWEST}": f"probabilities = {NEWEST}.softmax(dim=-1)",
+            ".argmax(dim=-1, keepdim=True)": """
+        _, best = probabilities.max(dim=-1)
+        token = best.unsqueeze(1)""",
+        },
+    ),
+    RightAnswer(
+        "pace-in-two-branches",
+        "pace",
+        """
+        def pace(done, steps, turn):
+            if done < turn:
+                update = done + 1
+                return update / turn
+            remaining = steps - done
+            length = steps - turn
+            guarded = max(length, 1)
+            return remaining / guarded
+        """,
+    ),
 ]
+
+STEPS = {
+    "influence": {
+        "function(ids)": "the output for the original ids",
+        "trial": "the ids with one slice overwritten",
+        "function(trial)": "the output of a trial",
+        CHANGE: "the size of each change",
+        "change.amax(dim=(1 - axis, 2))": "the largest change in each slice",
+    },
+    "respond": {
+        NEWEST: "the logits for the next token",
+        "token": "the next token",
+        "torch.cat([prefix, token], dim=1)": "the answer so far",
+    },
+    "prepare": {
+        "x * math.sqrt(d_model)": "the scaled token vectors",
+        "sinusoidal_table(length, d_model)": "the table of positions",
+    },
+}
 
 QUIZ_NOTES = {
     1: {
