@@ -19,6 +19,16 @@ CLOSING_NORM = "self.norm = RMSNorm(d_model)"
 NEW_HEAD = "self.head = nn.Linear(d_model, vocab_size, bias=False)"
 LOGITS = "F.linear(self.norm(x), self.tokens.weight)"
 NEXT_LINE = "\n        "
+MASK = "causal_mask(length, x.device)"
+SCORES = "q @ k.mT / math.sqrt(q.shape[-1])"
+NEW_MASK = "torch.ones(length, length, device=x.device)"
+
+NOT_ROTATED = (
+    "Your result is what attention gives with no rotation at all. Does what `rope` returns reach "
+    "the attention? Or do your positions run along the heads' axis? `rope` takes the second-to- "
+    "last axis for the tokens, and a head whose queries and keys all turn by one angle keeps its "
+    "scores."
+)
 
 
 def with_head(tie):
@@ -26,6 +36,17 @@ def with_head(tie):
         CLOSING_NORM: NEXT_LINE.join([CLOSING_NORM, NEW_HEAD, tie]),
         LOGITS: "self.head(self.norm(x))",
     }
+
+
+def by_hand(scores=SCORES, hidden=f"~{MASK}", fill="-math.inf", axis=-1):
+    """`RotaryAttention`, with the attention written out."""
+    steps = [
+        f"scores = {scores}",
+        f"masked = scores.masked_fill({hidden}, {fill})",
+        f"weights = masked.softmax(dim={axis})",
+        "heads = weights @ v",
+    ]
+    return {ATTEND: NEXT_LINE.join(steps)}
 
 
 MISTAKES = [
@@ -63,7 +84,7 @@ MISTAKES = [
         {"x.float()": "x.float() - x.float().mean(dim=-1, keepdim=True)"},
         "subtracts nothing",
     ),
-    Symptom("rms-fp16-square", "RMSNorm", {"x.float()": "x"}, "need a wider dtype"),
+    Symptom("rms-fp16-square", "RMSNorm", {"x.float()": "x"}, "in a wider dtype"),
     Symptom("rms-eps-hard-coded", "RMSNorm", {"+ self.eps": "+ 1e-6"}, "`eps` has no effect"),
     Mistake(
         "swiglu-branches-swapped",
@@ -174,7 +195,7 @@ MISTAKES = [
         "rope-angles-in-half-precision",
         "rope",
         {"* frequencies": "* frequencies.to(x.dtype)"},
-        "must all stay in float32",
+        "all stay in float32",
     ),
     Symptom("rope-stays-float32", "rope", {".to(x.dtype)": ""}, "its dtype"),
     Symptom("rope-frequencies-on-cpu", "rope", {", device=x.device": ""}, "fail on a GPU"),
@@ -208,8 +229,8 @@ MISTAKES = [
         "rope-base-not-passed-on",
         "RotaryAttention",
         {"= rope_base": "= 10000.0"},
-        "Your attention always rotates with the base 10000. `rope_base` has to be stored, and "
-        "then handed to `rope`.",
+        "Your attention rotates with the base 10000, whatever `rope_base` says. Does that "
+        "argument reach `rope`?",
     ),
     Symptom(
         "rotary-attention-not-causal",
@@ -264,8 +285,8 @@ MISTAKES = [
         "prenorm-takes-the-first-sentence",
         "Block",
         {ATTENTION_EDIT: f"{ATTENTION_EDIT}[0]"},
-        "You take item 0 of the attention's result. This attention returns one tensor and not a "
-        "pair, so that is the first sentence's edit, and it is added to every sentence.",
+        "The first sentence's edit is added to every sentence. Do you take item 0 of the "
+        "attention's result? This attention returns one tensor, and not a pair.",
     ),
     Symptom(
         "prenorm-drops-the-arguments",
@@ -321,7 +342,7 @@ MISTAKES = [
         "language-model-without-closing-norm",
         "LanguageModel",
         {"self.norm(x)": "x"},
-        "closing norm is not applied",
+        "Is the closing norm applied",
     ),
     Symptom(
         "language-model-shares-one-attention",
@@ -331,6 +352,179 @@ MISTAKES = [
             "Block(RotaryAttention(d_model, n_heads),": "Block(attention,",
         },
         "one and the same",
+    ),
+    Symptom("rms-no-keepdim", "RMSNorm", {", keepdim=True": ""}, "`keepdim=True`"),
+    Symptom("rms-across-tokens", "RMSNorm", {"dim=-1": "dim=0"}, "when only other tokens do"),
+    Mistake(
+        "rms-gain-before-the-norm",
+        "RMSNorm",
+        {"x.float()": "x.float() * self.weight", "normed * self.weight": "normed"},
+        "Your gain is applied before the token is normalised, so it changes the size that you "
+        "divide by. It belongs after.",
+    ),
+    Mistake(
+        "swiglu-gelu-gate",
+        "SwiGLU",
+        {"F.silu": "F.gelu"},
+        "Your gate is bent by GELU, which makes this GEGLU. SwiGLU's bend is SiLU.",
+    ),
+    Mistake(
+        "swiglu-relu-gate",
+        "SwiGLU",
+        {"F.silu": "F.relu"},
+        "Your gate is bent by ReLU, as in lesson 5. SwiGLU's bend is the smooth SiLU.",
+    ),
+    Symptom(
+        "rope-views-a-transposed-input",
+        "rope",
+        {HALVES: "a, b = x.view(-1, d_head).view(x.shape).chunk(2, dim=-1)"},
+        "`reshape`",
+    ),
+    Mistake(
+        "rotary-never-rotates",
+        "RotaryAttention",
+        {f"rope({each}, {ROTATION})": each for each in (Q, K)},
+        NOT_ROTATED,
+    ),
+    Mistake(
+        "rotary-positions-along-the-heads",
+        "RotaryAttention",
+        {
+            "arange(length,": "arange(self.n_heads,",
+            **{
+                f"{each}, {ROTATION})": f"{each}.transpose(1, 2), {ROTATION}).transpose(1, 2)"
+                for each in (Q, K)
+            },
+        },
+        NOT_ROTATED,
+    ),
+    Mistake(
+        "rotary-keys-at-the-default-base",
+        "RotaryAttention",
+        {f"{K}, {ROTATION}": f"{K}, positions"},
+        "Your queries are rotated with `rope_base`, and your keys with the base 10000. The "
+        "rotations cancel only if both have the same base.",
+    ),
+    Mistake(
+        "rotary-scaled-by-d-model",
+        "RotaryAttention",
+        by_hand("q @ k.mT / math.sqrt(x.shape[-1])"),
+        "Your scores are divided by √d_model. Each is a sum over the channels of one head, so the "
+        "scale is √d_head.",
+    ),
+    Mistake(
+        "rotary-unscaled",
+        "RotaryAttention",
+        by_hand("q @ k.mT"),
+        "Your scores are not scaled, so the softmax is too sharp. As in lesson 1, they are "
+        "divided by the root of a query's width.",
+    ),
+    Mistake(
+        "rotary-scale-without-the-root",
+        "RotaryAttention",
+        by_hand("q @ k.mT / q.shape[-1]"),
+        "Your scores are divided by d_head, and not by its root. Is the root missing, or do you "
+        "scale before `masked_attention`, which scales too?",
+    ),
+    Mistake(
+        "rotary-softmax-over-queries",
+        "RotaryAttention",
+        by_hand(axis=-2),
+        "Your softmax runs over the queries. Each query's weights should sum to 1 over the keys.",
+    ),
+    Mistake(
+        "rotary-mask-inverted",
+        "RotaryAttention",
+        {MASK: f"~{MASK}"},
+        "Each token sees only the tokens after it. Is your mask inverted? In this course True "
+        "means may attend.",
+    ),
+    Mistake(
+        "rotary-mask-transposed",
+        "RotaryAttention",
+        {MASK: f"{MASK}.T"},
+        "Each token sees itself and the tokens after it, and none before. Is your mask "
+        "transposed? A row belongs to a query.",
+    ),
+    Mistake(
+        "rotary-mask-of-floats-added",
+        "RotaryAttention",
+        {ATTEND: f"heads = F.scaled_dot_product_attention(q, k, v, {MASK}.to(x.dtype))"},
+        "Your mask adds 1 to the scores of the past, relative to the future, and blocks nothing. "
+        "Torch adds a float mask to the scores, so ones and zeros are not enough.",
+    ),
+    Symptom(
+        "rotary-mask-of-floats", "RotaryAttention", {MASK: f"{NEW_MASK}.tril()"}, "boolean tensors"
+    ),
+    Symptom(
+        "rotary-mask-not-low-enough",
+        "RotaryAttention",
+        by_hand(fill="-1e4"),
+        "only lower its score",
+    ),
+    Mistake(
+        "rotary-split-by-reshape",
+        "RotaryAttention",
+        {
+            each: f"self.w_{role}(x).reshape(len(x), self.n_heads, length, -1)"
+            for role, each in zip("qkv", (Q, K, V), strict=True)
+        },
+        "Your heads are split as by a reshape alone, which keeps the numbers in their old order. "
+        "A head then holds pieces of other tokens. The heads' axis has to move in front of the "
+        "length.",
+    ),
+    Mistake(
+        "rotary-merge-by-reshape",
+        "RotaryAttention",
+        {"merge_heads(heads)": "heads.reshape(x.shape)"},
+        "Your heads are merged as by a reshape alone, which keeps the numbers in their old order. "
+        "A token then gets pieces of other tokens. The heads' axis has to move back behind the "
+        "length first.",
+    ),
+    Symptom(
+        "rotary-positions-in-the-inputs-dtype",
+        "RotaryAttention",
+        {"arange(length,": "arange(length, dtype=x.dtype,"},
+        "can't count beyond 256",
+    ),
+    Symptom(
+        "rotary-mask-of-2048-rows",
+        "RotaryAttention",
+        {
+            "= rope_base": f"= rope_base{NEXT_LINE}self.register_buffer('mask', causal_mask(2048))",
+            MASK: "self.mask[:length, :length]",
+        },
+        "of a fixed size",
+    ),
+    Mistake(
+        "prenorm-feed-forward-first",
+        "Block",
+        {
+            f"x = x + {ATTENTION_EDIT}": f"x = x + {FEED_EDIT}",
+            f"return x + {FEED_EDIT}": f"return x + {ATTENTION_EDIT}",
+        },
+        "Your feed-forward network runs before the attention. It comes second, so that it can "
+        "work on what the attention gathered.",
+    ),
+    Mistake(
+        "language-model-blocks-not-chained",
+        "LanguageModel",
+        {"x = layer(x)": "x = layer(self.tokens(ids))"},
+        "Your logits are what the last block alone makes of the embeddings. Each block should "
+        "work on the result of the one before.",
+    ),
+    Mistake(
+        "language-model-second-skip-path",
+        "LanguageModel",
+        {"x = layer(x)": "x = x + layer(x)"},
+        "You add each block's result to its input. A block has its own skip paths, so its result "
+        "replaces the stream.",
+    ),
+    Symptom(
+        "language-model-returns-probabilities",
+        "LanguageModel",
+        {LOGITS: f"{LOGITS}.softmax(-1)"},
+        "a softmax at the end",
     ),
 ]
 
@@ -429,7 +623,145 @@ RIGHT_ANSWERS = [
             LOGITS: 'einsum(self.norm(x), self.table, "b t d, v d -> b t v")',
         },
     ),
+    RightAnswer(
+        "rms-by-dividing-in-steps",
+        "RMSNorm",
+        {
+            f"normed = wide {DIVIDE}": """squares = wide * wide
+        total = squares.sum(dim=-1, keepdim=True)
+        mean_square = total / x.size(-1)
+        rms = torch.sqrt(mean_square + self.eps)
+        normed = wide / rms"""
+        },
+    ),
+    RightAnswer(
+        "rms-gain-before-dividing",
+        "RMSNorm",
+        {
+            f"normed = wide {DIVIDE}": f"rms = ({MEAN_SQUARE} + self.eps).sqrt()",
+            "normed * self.weight": "self.weight * wide / rms",
+        },
+    ),
+    RightAnswer(
+        "rope-as-on-hugging-face",
+        "rope",
+        """
+        def rope(x, positions, base=10000.0):
+            dim = x.shape[-1]
+            half = dim // 2
+            exponents = torch.arange(0, dim, 2, device=x.device).float() / dim
+            powers = base**exponents
+            inv_freq = 1.0 / powers
+            freqs = torch.outer(positions.float(), inv_freq)
+            emb = torch.cat((freqs, freqs), dim=-1)
+            x1, x2 = x[..., :half], x[..., half:]
+            rotated = torch.cat((-x2, x1), dim=-1)
+            return (x * emb.cos() + rotated * emb.sin()).to(x.dtype)
+        """,
+    ),
+    RightAnswer(
+        "rope-by-pair-numbers-into-a-new-tensor",
+        "rope",
+        """
+        def rope(x, positions, base=10000.0):
+            d_head = x.shape[-1]
+            half = d_head // 2
+            i = torch.arange(half, device=x.device)
+            omega = base ** (-2 * i / d_head)
+            theta = positions.unsqueeze(1) * omega.unsqueeze(0)
+            a, b = x[..., :half], x[..., half:]
+            result = torch.zeros_like(x)
+            result[..., :half] = a * theta.cos() - b * theta.sin()
+            result[..., half:] = a * theta.sin() + b * theta.cos()
+            return result
+        """,
+    ),
+    RightAnswer(
+        "rotary-attention-as-in-nanogpt",
+        "RotaryAttention",
+        {
+            **by_hand("q @ k.mT * (1.0 / math.sqrt(d_head))", f"{NEW_MASK}.tril() == 0"),
+            "length = x.shape[-2]": """batch, length, d_model = x.shape
+        d_head = d_model // self.n_heads
+        shape = (batch, length, self.n_heads, d_head)""",
+            Q: "self.w_q(x).view(shape).transpose(1, 2)",
+            K: "self.w_k(x).view(shape).transpose(1, 2)",
+            V: "self.w_v(x).view(shape).transpose(1, 2)",
+            "merge_heads(heads)": "heads.transpose(1, 2).contiguous().view(x.shape)",
+        },
+    ),
+    RightAnswer(
+        "rotary-attention-scaled-first-with-an-additive-mask",
+        "RotaryAttention",
+        {
+            ATTEND: f"""scaled = q * q.shape[-1] ** -0.5
+        future = {NEW_MASK}.triu(1).bool()
+        penalty = x.new_zeros(length, length).masked_fill(future, -math.inf)
+        scores = scaled @ k.mT
+        heads = (scores + penalty).softmax(dim=-1) @ v"""
+        },
+    ),
+    RightAnswer(
+        "rotary-attention-head-by-head",
+        "RotaryAttention",
+        {
+            ATTEND: f"""mask = {MASK}
+        each = []
+        for i in range(self.n_heads):
+            each.append(masked_attention(q[:, i], k[:, i], v[:, i], mask)[0])""",
+            "merge_heads(heads)": "torch.cat(each, dim=-1)",
+        },
+    ),
+    RightAnswer(
+        "rotary-attention-with-a-mask-that-grows",
+        "RotaryAttention",
+        {
+            "= rope_base": f"= rope_base{NEXT_LINE}self.register_buffer('mask', causal_mask(256))",
+            MASK: f"self.mask[:length, :length] if length <= 256 else {MASK}",
+        },
+    ),
 ]
+
+STEPS = {
+    "RMSNorm": {
+        "wide.square()": "the squares",
+        MEAN_SQUARE: "the mean square",
+        f"{MEAN_SQUARE} + self.eps": "the mean square with eps added",
+        "normed": "the normalised token",
+    },
+    "SwiGLU": {
+        "self.gate(x)": "the gate",
+        "F.silu(self.gate(x))": "the bent gate",
+        GATED: "the product of the two branches",
+    },
+    "rope": {
+        "frequencies": "the frequencies",
+        "positions[:, None] * frequencies": "the angles",
+        "angles.cos()": "the cosines",
+        "angles.sin()": "the sines",
+        TURNED: "the turned vectors",
+    },
+    "RotaryAttention": {
+        Q: "the queries split into heads",
+        "q": "the rotated queries",
+        "k": "the rotated keys",
+        "v": "the values split into heads",
+        "heads": "the heads' results",
+        "merge_heads(heads)": "the merged heads",
+    },
+    "Block": {
+        "self.attention_norm(x)": "the attention's input",
+        ATTENTION_EDIT: "the attention's edit",
+        f"x + {ATTENTION_EDIT}": "the first sum",
+        "self.feed_norm(x)": "the feed-forward network's input",
+        FEED_EDIT: "the feed-forward network's edit",
+    },
+    "LanguageModel": {
+        "self.tokens(ids)": "the embeddings",
+        "layer(x)": "each block's result",
+        "self.norm(x)": "the final vectors after the closing norm",
+    },
+}
 
 QUIZ_NOTES = {
     1: {

@@ -5,7 +5,6 @@ import torch
 from test_visible import (
     HALF,
     StandIn,
-    draw_attention,
     draw_block,
     draw_heads,
     draw_model,
@@ -13,6 +12,15 @@ from test_visible import (
     draw_norm,
     named_from_tokens,
 )
+from test_visible import VALUES as VISIBLE_VALUES
+
+VALUES = VISIBLE_VALUES | {
+    "Block": {"output": "Your result", "edit": "What your block adds to its input"},
+    "LanguageModel": {
+        "logits": "Your result",
+        "ending": "The part of your result for the last tokens",
+    },
+}
 
 
 def awkward_shapes(n):
@@ -29,20 +37,21 @@ def take_a_step(module, output, sample):
 def test_norm_of_awkward_shapes(RMSNorm, sample, expect):
     """Equal sizes and axes of size 1 work, and so does a single feature.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped, or recognised, by its size?
     """
     (n,) = sample.sizes("n", low=4)
     norm = sample.fill(RMSNorm(n))
     for shape in awkward_shapes(n):
         expect(output=norm(sample(*shape)))
     expect(output=norm(sample(n, 3, 2).permute(2, 1, 0)))
-    expect(output=sample.fill(RMSNorm(1))(sample(n, 1)))
+    single = sample(n, 1)
+    expect(output=sample.fill(RMSNorm(1))(single + single.sign()))  # near 0, `eps` would matter
 
 
 def test_norm_of_mixed_scales(RMSNorm, sample, expect):
     """Zero, tiny, offset and huge tokens may share a batch, and one feature may dwarf the rest.
 
-    Each token has its own size, and nothing is cut off.
+    Is anything cut off, or shared between tokens?
     """
     d_model = sample.integer(300, 400)
     norm, x = sample.fill(RMSNorm(d_model)), sample(5, d_model)
@@ -54,7 +63,7 @@ def test_norm_of_mixed_scales(RMSNorm, sample, expect):
 def test_norms_keep_their_own_eps(RMSNorm, sample, expect):
     """Each module has its own `eps` and its own gain, and `eps` may be very small.
 
-    Everything that a module needs should be made in its `__init__` and stored on `self`.
+    Is everything that a module needs made in its `__init__` and stored on `self`?
     """
     (d_model,) = sample.sizes("d_model", low=6)
     norms = {eps: sample.fill(RMSNorm(d_model, eps)) for eps in (1e-12, 1e-5, 2.0)}
@@ -65,7 +74,7 @@ def test_norms_keep_their_own_eps(RMSNorm, sample, expect):
 def test_norm_learns(RMSNorm, sample, expect):
     """After a step of training, the module uses its new gain.
 
-    `forward` should read the parameter itself, not a copy made earlier.
+    Does `forward` read the parameter itself, or a copy that was made earlier?
     """
     norm, x = draw_norm(RMSNorm, sample)
     take_a_step(norm, norm(x), sample)
@@ -76,7 +85,7 @@ def test_norm_learns(RMSNorm, sample, expect):
 def test_norm_in_half_precision(RMSNorm, sample, expect, dtype):
     """It works in {dtype}, on tiny and large inputs.
 
-    Half precision holds few digits and a small range. The statistics need a wider dtype.
+    Half precision holds few digits. Are the squares and their mean taken in a wider dtype?
     """
     norm, x = draw_norm(RMSNorm, sample)
     for tokens in (x, x / 3000, 5000 * x):
@@ -86,7 +95,7 @@ def test_norm_in_half_precision(RMSNorm, sample, expect, dtype):
 def test_network_of_awkward_shapes(SwiGLU, sample, expect):
     """Equal sizes and axes of size 1 work, and `d_ff` may be any size.
 
-    No axis may be dropped, and no size may be worked out from another.
+    Is an axis dropped, or one size worked out from another?
     """
     (n,) = sample.sizes("n", low=4)
     for d_ff in (n - 1, n, 4 * n + 1):
@@ -98,7 +107,7 @@ def test_network_of_awkward_shapes(SwiGLU, sample, expect):
 def test_network_at_every_scale(SwiGLU, sample, expect):
     """A wide network is accurate on tiny and huge tokens.
 
-    Nothing should be cut off, rescaled or skipped.
+    Is anything cut off, rescaled or skipped?
     """
     d_model = sample.integer(40, 70)
     network = sample.fill(SwiGLU(d_model, sample.integer(130, 200)))
@@ -116,7 +125,7 @@ def test_network_in_other_dtypes(SwiGLU, sample, expect, dtype):
 def test_rope_of_awkward_shapes(rope, sample, expect):
     """Equal sizes and axes of size 1 work, and `x` needn't be contiguous.
 
-    No axis may be dropped, or recognised by its size, and the input may have been transposed.
+    Is an axis dropped, or recognised, by its size?
     """
     (n,) = sample.sizes("n", low=4, step=2)
     for shape in (*awkward_shapes(n), (2, n // 2, n // 2, n), (1, n)):
@@ -127,7 +136,7 @@ def test_rope_of_awkward_shapes(rope, sample, expect):
 def test_rope_of_real_heads(rope, sample, expect):
     """Wide heads and large bases work, one after another.
 
-    The frequencies depend on both d_head and `base`, so none may be kept from another call.
+    The frequencies depend on both d_head and `base`. Are any kept from another call?
     """
     positions = sample.ids(4, high=300)
     for d_head, base in ((64, 100_000), (64, 5e5), (128, 5e5), (6, 1e6)):
@@ -137,7 +146,7 @@ def test_rope_of_real_heads(rope, sample, expect):
 def test_rope_at_repeated_positions(rope, sample, expect):
     """Positions may repeat and run backwards, and vectors may be tiny or huge.
 
-    Each row depends only on its own vector and position, and nothing is cut off or rescaled.
+    Does each row depend only on its own vector and position, with nothing cut off or rescaled?
     """
     x, positions = draw_heads(sample)
     expect(output=rope(1e-6 * x[0], positions.flip(0)))
@@ -148,7 +157,7 @@ def test_rope_at_repeated_positions(rope, sample, expect):
 def test_rope_very_late(rope, sample, expect, dtype):
     """In {dtype}, positions beyond the range of float16 work.
 
-    There is no last position, and the positions, frequencies and angles need float32.
+    Is there a last position, or a step at which a position or an angle is not in float32?
     """
     x, positions = draw_heads(sample)
     late = 3 * positions + sample.integer(66_000, 72_000)
@@ -167,7 +176,7 @@ def test_rope_in_float64(rope, sample, expect):
 def test_attention_of_awkward_shapes(RotaryAttention, sample, expect):
     """Equal sizes, axes of size 1 and heads of two channels all work.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped, or recognised, by its size?
     """
     for heads, d_head in ((4, 4), (3, 2), (2, 8)):
         attention = sample.fill(RotaryAttention(heads * d_head, heads))
@@ -175,54 +184,31 @@ def test_attention_of_awkward_shapes(RotaryAttention, sample, expect):
             expect(output=attention(sample(batch, length, heads * d_head)))
 
 
-def test_attention_on_a_long_input(RotaryAttention, sample, expect):
+def test_attention_looks_far_back(RotaryAttention, sample, expect):
     """The last tokens of a long input still see all that came before.
 
-    There is no longest input, and no limit to how far back a token may look.
+    This input has over 512 tokens. Is there a longest input, or a limit to how far back a token may
+    look?
     """
-    attention = sample.fill(RotaryAttention(4, 1, 1e5))
-    expect(output=attention(sample(1, sample.integer(520, 550), 4))[:, -8:], tolerance=5e-3)
+    attention = sample.fill(RotaryAttention(4, 1, 1e5)).requires_grad_(False)
+    output = attention(sample(1, sample.integer(520, 550), 4))
+    expect(first_token=output[:, 0], ending=output[:, -8:], tolerance=5e-3)
 
 
 def test_attentions_keep_their_own_base(RotaryAttention, sample, expect):
     """Each module has its own base and its own number of heads.
 
-    Everything that a module needs should be made in its `__init__` and stored on `self`.
+    Is everything that a module needs made in its `__init__` and stored on `self`?
     """
     modules = [sample.fill(RotaryAttention(12, *each)) for each in ((2, 30), (3, 5e5), (2, 2.5))]
     for attention in modules:
         expect(output=attention(sample(2, 7, 12)))
 
 
-def test_attention_with_large_scores(RotaryAttention, sample, expect):
-    """The future stays hidden even when scores are very large.
-
-    A mask that lowers a score by a modest amount does not hide it.
-    """
-    attention, x = draw_attention(RotaryAttention, sample)
-    expect(first_token=attention(1000 * x)[:, 0])
-
-
-def test_attention_late_in_bfloat16(RotaryAttention, sample, expect):
-    """In bfloat16, late tokens keep their own positions.
-
-    Positions are integers. bfloat16 can't count beyond 256.
-    """
-    attention = sample.fill(RotaryAttention(2, 1))
-    with torch.no_grad():
-        for layer, gain in zip("qkvo", (2, 2, 1, 1), strict=True):
-            getattr(attention, f"w_{layer}").weight.copy_(gain * torch.eye(2))
-    # Only the last tokens have values, and their weights depend on their exact offsets.
-    x = torch.zeros(1, sample.integer(280, 300), 2)
-    turns = 6.3 * torch.tensor(sample.rng.uniform(size=16))
-    x[0, -16:] = 1.5 * torch.stack([turns.cos(), turns.sin()], dim=-1)
-    expect(output=attention.bfloat16()(x.bfloat16())[:, -16:], tolerance=0.1)
-
-
 def test_block_of_awkward_shapes(Block, sample, expect):
     """One sentence, one token and equal sizes all work.
 
-    No axis may be dropped or recognised by its size, and nothing kept from the last call.
+    Is an axis dropped, or recognised, by its size?
     """
     (n,) = sample.sizes("n", low=4)
     block = sample.fill(Block(StandIn(n), n, n))
@@ -233,7 +219,7 @@ def test_block_of_awkward_shapes(Block, sample, expect):
 def test_block_with_a_large_stream(Block, sample, expect):
     """The stream may be large, and a tensor may be among the further arguments.
 
-    The stream is never rescaled or cut off, and the arguments are not looked into.
+    Is the stream rescaled or cut off, or are the further arguments looked into?
     """
     block, x = draw_block(Block, sample)
     extra = sample(3, 2)
@@ -253,7 +239,8 @@ def test_block_keeps_the_given_attention(Block, sample, expect):
     block = Block(attention, d_model, 5, 0.5)
     expect.that(
         block.attention is attention and torch.equal(attention.weight, weight),
-        "Your block copies or changes the attention that it is given. It should just store it.",
+        "`attention` is not the very module that the block was given, with its weights as they "
+        "were. Is it copied, or given a new start?",
     )
     expect(output=sample.fill(block)(sample(2, 3, d_model)))
 
@@ -267,7 +254,7 @@ def test_block_in_bfloat16(Block, sample, expect):
 def test_model_of_awkward_shapes(LanguageModel, sample, expect):
     """One sentence, one token and equal sizes all work, one call after another.
 
-    No axis may be dropped or recognised by its size, and nothing kept from the last call.
+    Is an axis dropped, or recognised, by its size? Is anything kept from the last call?
     """
     (n,) = sample.sizes("n", low=4, step=2)
     model = LanguageModel(n, n, 1, n, 1)
@@ -276,21 +263,29 @@ def test_model_of_awkward_shapes(LanguageModel, sample, expect):
         expect(logits=model(sample.ids(*shape, high=n)), tolerance=1e-3)
 
 
+class RunningMean(StandIn):
+    """Reads every earlier token, as attention does, at a cost that long inputs can afford."""
+
+    def forward(self, x, *others):
+        return x.cumsum(dim=-2) @ self.weight / torch.arange(1, x.shape[-2] + 1)[:, None]
+
+
 def test_model_on_a_long_input(LanguageModel, sample, expect):
     """A long input is read in full.
 
-    There is no longest input.
+    This input has over 8,192 tokens. Is there a longest input?
     """
     model = LanguageModel(7, 4, 1, 5, 1)
     sample.fill(named_from_tokens(model))
-    logits = model(sample.ids(1, sample.integer(520, 550), high=7))
-    expect(logits=logits[:, 490::5], tolerance=5e-3)
+    model.layers[0].attention = sample.fill(RunningMean(4))
+    logits = model(sample.ids(1, sample.integer(8200, 8300), high=7))
+    expect(ending=logits[:, -8:], tolerance=1e-3)
 
 
 def test_deep_model_with_low_ids(LanguageModel, sample, expect):
     """A deep model works, and the ids 0, 1 and 2 are tokens like any other.
 
-    No id is padding, and the number of blocks comes from `n_layers`.
+    Is an id treated as padding? Does the number of blocks come from `n_layers`?
     """
     model, ids = draw_model(LanguageModel, sample, n_layers=4)
     expect(logits=model(ids % 3), tolerance=1e-3)
@@ -299,7 +294,7 @@ def test_deep_model_with_low_ids(LanguageModel, sample, expect):
 def test_model_stays_tied(LanguageModel, sample, expect):
     """After a step of training, the embedding and the head have both changed.
 
-    Both must read the one table, and pass their gradients to it.
+    Do both read the one table, and pass their gradients to it?
     """
     model, ids = draw_model(LanguageModel, sample)
     take_a_step(model, model(ids), sample)
