@@ -8,6 +8,7 @@ from test_visible import (
     BYTES,
     EXACT,
     FLOPS,
+    VALUES,  # noqa: F401 (the grader reads it)
     attended,
     averaged,
     draw_layer,
@@ -15,8 +16,10 @@ from test_visible import (
     draw_qkv,
     draw_scores,
     named,
+    with_large_sums,
 )
 
+PLACES = ("first", "second", "third")
 HALF = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 
 
@@ -25,22 +28,24 @@ def draw_large_layer(sample):
     return 3, sample.integer(9000, 40_000), 128 * n_heads, n_heads, sample.integer(9000, 15_000)
 
 
-@pytest.mark.parametrize("part", FLOPS)
-def test_flops_at_the_extremes(layer_flops, sample, expect, part):
-    """The count of `{part}` holds for a huge layer, and for one token and one head.
+@pytest.mark.parametrize("place", PLACES)
+def test_flops_at_the_extremes(layer_flops, sample, expect, place):
+    """The {place} number holds for a huge layer, and for one token and one head.
 
-    The same formula should serve every size, with nothing rounded or cut off.
+    Is anything rounded or cut off, or is some size a special case?
     """
+    part = FLOPS[PLACES.index(place)]
     for sizes in (draw_large_layer(sample), (1, 1, sample.integer(3, 30), 1, 2)):
         expect(**{part: named(expect, FLOPS, layer_flops(*sizes))[part]}, tolerance=EXACT)
 
 
-@pytest.mark.parametrize("part", BYTES)
-def test_bytes_at_the_extremes(activation_bytes, sample, expect, part):
-    """The count of `{part}` holds for a huge layer, and for one token and one head.
+@pytest.mark.parametrize("place", PLACES[:2])
+def test_bytes_at_the_extremes(activation_bytes, sample, expect, place):
+    """The {place} number holds for a huge layer, and for one token and one head.
 
-    The same formula should serve every size, with nothing rounded or cut off.
+    Is anything rounded or cut off, or is some size a special case?
     """
+    part = BYTES[PLACES.index(place)]
     _, _, d_model, _, d_ff = draw_layer(sample)
     for sizes in ((*draw_large_layer(sample), 2), (1, 1, d_model, 1, d_ff, sample.integer(3, 9))):
         expect(**{part: named(expect, BYTES, activation_bytes(*sizes))[part]}, tolerance=EXACT)
@@ -49,7 +54,7 @@ def test_bytes_at_the_extremes(activation_bytes, sample, expect, part):
 def test_intensity_of_thin_products(matmul_intensity, sample, expect):
     """Any of the three sizes may be 1.
 
-    An intensity may be below 1, and all three matrices count, however small.
+    An intensity may be below 1. Do all three matrices count, however small?
     """
     a, b, _ = draw_product(sample)
     for sizes in ((1, a, b), (a, 1, b), (a, b, 1)):
@@ -59,7 +64,8 @@ def test_intensity_of_thin_products(matmul_intensity, sample, expect):
 def test_intensity_of_huge_products(matmul_intensity, sample, expect):
     """Huge products work, with numbers of any width.
 
-    The intensity belongs to the product. No chip's limit comes into it.
+    The intensity belongs to the product. Does a limit come into your result, or a fixed number of
+    bytes?
     """
     sizes = [301 * size for size in draw_product(sample)]
     for width in (1, 2, 8):
@@ -69,7 +75,7 @@ def test_intensity_of_huge_products(matmul_intensity, sample, expect):
 def test_online_of_awkward_shapes(online_softmax, sample, expect):
     """One query, one feature or one key to a block works, and so do equal sizes.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     expect(output=averaged(online_softmax, expect, *draw_scores(sample)))
     n = sample.integer(3, 6)
@@ -81,7 +87,8 @@ def test_online_of_awkward_shapes(online_softmax, sample, expect):
 def test_online_of_wandering_maxima(online_softmax, sample, expect):
     """Each query's maximum may rise and fall in its own way, and small values stay accurate.
 
-    Every query needs its own factor in every block, and nothing should be added to a total.
+    Does every query get its own factor in every block, and is the total used with nothing added to
+    it?
     """
     scores, values = draw_scores(sample, "batch")
     output = averaged(online_softmax, expect, 6 * scores, values / 1e6, 10, iter)
@@ -91,7 +98,7 @@ def test_online_of_wandering_maxima(online_softmax, sample, expect):
 def test_online_of_huge_scores(online_softmax, sample, expect):
     """Scores in the thousands work, of either sign and with gradients.
 
-    Even float64 overflows above about 709, so wider numbers only postpone the problem.
+    Even in float64, `exp` overflows above about 709. Can anything that you give it be positive?
     """
     scores, values = draw_scores(sample)
     scores[0, :20] += 2000
@@ -105,8 +112,8 @@ def test_online_of_huge_scores(online_softmax, sample, expect):
 def test_online_of_scattered_masks(online_softmax, sample, expect):
     """Each query of a batch may have its own masked blocks.
 
-    A block that is masked for one query still counts for the others, and a masked key's value
-    must have no effect, however large it is.
+    Does a block that is masked for one query still count for the others, and is a masked key's
+    weight exactly 0?
     """
     scores, values = draw_scores(sample, "batch")
     hidden = sample.ids(*scores.shape[:-1], 4, high=2).bool().repeat_interleave(15, -1)
@@ -118,18 +125,21 @@ def test_online_of_scattered_masks(online_softmax, sample, expect):
 def test_online_in_half_precision(online_softmax, sample, expect, dtype):
     """It works in {dtype}, with a mask.
 
-    The result keeps the values' dtype, and any constant must fit the dtype that it is put into.
+    Which dtype do you compute in, and does every constant fit it?
     """
     scores, values = draw_scores(sample)
-    scores[0, 30:] = -math.inf
-    output = averaged(online_softmax, expect, scores.to(dtype), (values + 1).to(dtype))
+    trend = torch.arange(60) / 10
+    scores[0] -= trend
+    scores[3] += trend
+    scores[0, 30:] = scores[1, :20] = scores[2] = -math.inf
+    output = averaged(online_softmax, expect, scores.to(dtype), (values + trend[:, None]).to(dtype))
     expect(output=output)
 
 
 def test_tiled_of_awkward_shapes(tiled_attention, sample, expect):
     """One query, one key or one token works, and so do equal sizes.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     q, k, v = draw_qkv(sample)
     expect(output=attended(tiled_attention, expect, q[:51], k[:51], v[:51]))
@@ -140,13 +150,17 @@ def test_tiled_of_awkward_shapes(tiled_attention, sample, expect):
 
 
 def test_tiled_with_other_sizes(tiled_attention, sample, expect):
-    """Other block sizes and widths work.
+    """Other block sizes and widths work, and so do thousands of keys or queries.
 
-    The scale follows the keys' width, and the tiles follow `block_size`.
+    Does the scale follow the keys' width, do the tiles follow `block_size`, and is any length
+    allowed?
     """
     block_size, d_k = sample.integer(37, 44), sample.integer(5, 8)
     q, k, v = sample(111, d_k), sample(110, d_k), sample(110, 4)
     expect(output=attended(tiled_attention, expect, q, k, v, block_size))
+    many = sample(4200, d_k)
+    expect(output=tiled_attention(q[:3], many, sample(4200, 1), 2100))
+    expect(last_rows=tiled_attention(many, k[:3], v[:3], 2100)[-40:])
 
 
 def test_tiled_causal_gradients(tiled_attention, sample, expect):
@@ -160,7 +174,7 @@ def test_tiled_causal_gradients(tiled_attention, sample, expect):
 def test_tiled_ignores_the_future(tiled_attention, sample, expect):
     """A later key has no effect, however high it scores.
 
-    A blocked score must be removed before the maximum is taken, and not merely lowered.
+    Is a blocked score out of the way before the maximum is taken, however high it was?
     """
     q, k, v = draw_qkv(sample, square=True)
     q[:, 0] = q[:, 0].abs() + 1
@@ -169,11 +183,11 @@ def test_tiled_ignores_the_future(tiled_attention, sample, expect):
 
 
 def test_tiled_of_large_sums(tiled_attention, sample, expect):
-    """In float16, the sums may pass 65,504, and bfloat16 works too.
+    """In float16, the sums may pass 65,504 under the mask, and bfloat16 works too.
 
-    The average fits into float16, but the weighted sum on the way there does not.
+    The average fits into float16, but the weighted sum on the way there does not. Which dtype do
+    you multiply and add in?
     """
-    q, k, v = draw_qkv(sample)
-    q, v = q / 10, 9000 + 2000 * v
-    expect(output=attended(tiled_attention, expect, q.half(), k.half(), v.half()))
+    q, k, v = (x[:40] for x in with_large_sums(*draw_qkv(sample)))
+    expect(output=attended(tiled_attention, expect, q.half(), k.half(), v.half(), causal=True))
     expect(output=attended(tiled_attention, expect, q[:5].bfloat16(), k.bfloat16(), v.bfloat16()))
