@@ -16,6 +16,47 @@ HEAD = "F.linear(model.norm(last), model.tokens.weight)"
 LENGTHS = "lengths = [len(chunk) for chunk in chunks]"
 ADMIT = "while waiting and len(caches) < n_slots"
 EOS = "token.item() == eos_id"
+SPLIT = "split_heads(F.linear(x, w), len(w) // d_head)"
+RESHAPE_IN = "F.linear(x, w).reshape(len(x), -1, x.shape[1], d_head)"
+RESHAPE_OUT = "heads.reshape(*x.shape[:2], -1)"
+QUERIES = "masked_attention(q,"  # which divides by √d_head
+
+STEPS = {
+    "shard_ffn": {
+        "width": "the number of hidden units for each rank",
+        "gate[mine].clone()": "the gate's shard",
+        "up[mine].clone()": "the second weight's shard",
+        "down[:, mine].clone()": "the last weight's shard",
+    },
+    "parallel_ffn": {
+        "F.linear(x, gate)": "the gate's branch",
+        "F.silu(F.linear(x, gate))": "the gate after its activation",
+        HIDDEN: "the rank's hidden units",
+        "F.linear(hidden, down)": "the partial sum",
+    },
+    "shard_attention": {
+        "w_q.chunk(world_size)[rank].clone()": "the shard for the queries",
+        "w_k.chunk(kv_shards)[kv_index].clone()": "the shard for the keys",
+        "w_v.chunk(kv_shards)[kv_index].clone()": "the shard for the values",
+        "w_o.chunk(world_size, dim=1)[rank].clone()": "the shard of the output projection",
+    },
+    "parallel_attention": {
+        SPLIT: "the projections, split into heads",
+        "rope(q, positions, rope_base)": "the rotated queries",
+        "rope(k, positions, rope_base)": "the rotated keys",
+        "heads": "the heads' outputs",
+        "merge_heads(heads)": "the merged heads",
+        "F.linear(merge_heads(heads), w_o)": "the partial sum",
+    },
+    "packed_step": {
+        "model.tokens(torch.cat(chunks))": "the packed embeddings",
+        "block.attention_norm(x)": "the normalised rows that attention reads",
+        "x + torch.cat(attended)": "the stream after attention",
+        "x + block.feed_forward(block.feed_norm(x))": "the stream after the feed-forward network",
+        "model.norm(last)": "the rows that the head reads",
+    },
+    "serve": {"logits": "a step's logits", "token": "a request's most likely token"},
+}
 
 MISTAKES = [
     Mistake(
@@ -53,8 +94,8 @@ MISTAKES = [
         "shard-down-by-outputs",
         "shard_ffn",
         {"down[:, mine]": "down.chunk(world_size)[rank]"},
-        "You cut `down` by its outputs, like the other two. But a rank has only some of the hidden "
-        "units, and those are `down`'s inputs.",
+        "You cut `down` by its outputs. But a rank has only some of the hidden units, and those "
+        "are `down`'s inputs.",
     ),
     Symptom(
         "shard-is-a-view", "shard_ffn", {SHARDS: SHARDS.replace("clone", "contiguous")}, "view"
@@ -71,6 +112,36 @@ MISTAKES = [
         {"F.silu": "F.relu"},
         "You gate with a ReLU, as in the small example. The network that is being split is a "
         "SwiGLU.",
+    ),
+    Mistake(
+        "parallel-ffn-gelu",
+        "parallel_ffn",
+        {"F.silu": "F.gelu"},
+        "You gate with a GELU. A SwiGLU has a SiLU.",
+    ),
+    Mistake(
+        "parallel-ffn-sigmoid",
+        "parallel_ffn",
+        {"F.silu": "torch.sigmoid"},
+        "You gate with a sigmoid alone. A SiLU is its input times the sigmoid of that input.",
+    ),
+    Mistake(
+        "parallel-ffn-no-activation",
+        "parallel_ffn",
+        {"F.silu": ""},
+        "The two branches are multiplied as they are, with no SiLU on the gate's.",
+    ),
+    Mistake(
+        "parallel-ffn-branches-added",
+        "parallel_ffn",
+        {") * F": ") + F"},
+        "You add the two branches. A gate multiplies the other branch, unit by unit.",
+    ),
+    Symptom(
+        "parallel-ffn-no-transpose",
+        "parallel_ffn",
+        {"F.linear(x, gate)": "x @ gate"},
+        "matrix product",
     ),
     Mistake(
         "parallel-ffn-activates-product",
@@ -111,6 +182,40 @@ MISTAKES = [
         "heads share a KV head, so neighbouring ranks must too.",
     ),
     Mistake(
+        "kv-head-from-rank-as-a-query-head",
+        "shard_attention",
+        {KV_INDEX: "rank if kv_shards == world_size else rank // (len(w_q) // len(w_k))"},
+        "With more ranks than KV heads, a rank gets the KV head that query head number `rank` "
+        "uses. But a rank may have several query heads. Which is its first?",
+    ),
+    Mistake(
+        "kv-head-once-for-each-query-head",
+        "shard_attention",
+        """
+        def shard_attention(w_q, w_k, w_v, w_o, d_head, rank, world_size):
+            group = len(w_q) // len(w_k)
+            w_k, w_v = (repeat(w, "(h d) m -> (h g d) m", d=d_head, g=group) for w in (w_k, w_v))
+            cuts = (w_q, 0), (w_k, 0), (w_v, 0), (w_o, 1)
+            return [w.chunk(world_size, axis)[rank].clone() for w, axis in cuts]
+        """,
+        "A rank gets a KV head once for each query head that uses it. It should get each only "
+        "once.",
+    ),
+    Symptom(
+        "copied-kv-head-is-a-view",
+        "shard_attention",
+        """
+        def shard_attention(w_q, w_k, w_v, w_o, d_head, rank, world_size):
+            kv_heads = len(w_k) // d_head
+            if world_size > kv_heads:
+                k, v = (w.split(d_head)[rank * kv_heads // world_size] for w in (w_k, w_v))
+            else:
+                k, v = (w.chunk(world_size)[rank].clone() for w in (w_k, w_v))
+            return w_q.chunk(world_size)[rank].clone(), k, v, w_o.chunk(world_size, 1)[rank].clone()
+        """,
+        "view",
+    ),
+    Mistake(
         "kv-heads-all-copied",
         "shard_attention",
         {KV_SHARDS: "1"},
@@ -134,20 +239,109 @@ MISTAKES = [
         "shard-w_o-by-outputs",
         "shard_attention",
         {"world_size, dim=1": "world_size"},
-        "You cut `w_o` by its outputs, like the other three. But a rank has only some of the "
-        "heads, and those are `w_o`'s inputs.",
+        "You cut `w_o` by its outputs. But a rank has only some of the heads, and those are "
+        "`w_o`'s inputs.",
     ),
     Mistake(
         "parallel-attention-unmasked",
         "parallel_attention",
         {", mask)": ")"},
-        "Your tokens attend to later ones too. The layer is causal.",
+        "Your result is that of attention with no mask: tokens attend to later ones too. The "
+        "layer is causal.",
+    ),
+    Mistake(
+        "parallel-attention-mask-inverted",
+        "parallel_attention",
+        {", mask)": ", ~mask)"},
+        "Your mask is inverted: a token sees only the ones after it. In this course True means "
+        "may attend.",
+    ),
+    Mistake(
+        "parallel-attention-mask-upside-down",
+        "parallel_attention",
+        {", mask)": ", mask.T)"},
+        "Your triangle is the wrong way up: a token sees itself and the tokens after it.",
+    ),
+    Mistake(
+        "parallel-attention-float-mask",
+        "parallel_attention",
+        {ATTENDED: f"heads = F.scaled_dot_product_attention(q, {REPEATED}, mask.to(q.dtype))"},
+        "Visible scores are only raised by 1 against the blocked ones, which hides nothing. Does "
+        "your mask hold ones and zeros as numbers? Torch adds such a mask to the scores.",
+    ),
+    Mistake(
+        "parallel-attention-softmax-over-queries",
+        "parallel_attention",
+        {
+            ATTENDED: "scores = q @ repeat_kv(k, group).mT / d_head**0.5\n"
+            "    heads = scores.masked_fill(~mask, -math.inf).softmax(-2) @ repeat_kv(v, group)"
+        },
+        "Your weights sum to 1 over the queries. Each query should share out 1 among its keys.",
+    ),
+    Mistake(
+        "parallel-attention-unscaled",
+        "parallel_attention",
+        {QUERIES: "masked_attention(q * d_head**0.5,"},
+        "Your weights are too sharp: they are what plain dot products give, with no scale.",
+    ),
+    Mistake(
+        "parallel-attention-scaled-twice",
+        "parallel_attention",
+        {QUERIES: "masked_attention(q / d_head**0.5,"},
+        "Your weights are too flat: the dot products end up divided by `d_head`, and not by its "
+        "root. Is the root missing, or are they scaled twice? `masked_attention` already scales "
+        "them.",
+    ),
+    Mistake(
+        "parallel-attention-scaled-by-d-model",
+        "parallel_attention",
+        {QUERIES: "masked_attention(q * (d_head / x.shape[-1]) ** 0.5,"},
+        "You scale by the root of d_model. A dot product runs over one head's channels only.",
+    ),
+    Mistake(
+        "parallel-attention-split-by-reshape",
+        "parallel_attention",
+        {SPLIT: RESHAPE_IN},
+        "You reshape straight to (batch, heads, length, d_head). That keeps the numbers in order, "
+        "so a head gets pieces of a few tokens, not its own channels of every token.",
+    ),
+    Mistake(
+        "parallel-attention-merge-by-reshape",
+        "parallel_attention",
+        {"merge_heads(heads)": RESHAPE_OUT},
+        "You flatten the heads while their axis is still in front of the tokens', so each output "
+        "row is made of pieces of several tokens.",
+    ),
+    Mistake(
+        "parallel-attention-both-by-reshape",
+        "parallel_attention",
+        {SPLIT: RESHAPE_IN, "merge_heads(heads)": RESHAPE_OUT},
+        "You split and merge the heads by reshaping alone. A reshape moves no axis, so the rows "
+        "that attend to each other are not tokens.",
+    ),
+    Mistake(
+        "parallel-attention-keys-unrotated",
+        "parallel_attention",
+        {"rope(k, positions, rope_base)": "k"},
+        "Your queries are rotated, and your keys are not. A score depends on the distance between "
+        "two tokens only if both are.",
+    ),
+    Mistake(
+        "parallel-attention-rotates-before-splitting",
+        "parallel_attention",
+        {
+            ROTATED: "(split_heads(rope(merge_heads(t), positions, rope_base), t.shape[1]) "
+            "for t in (q, k))"
+        },
+        "You rotate all of the rank's channels as one vector, so channels of different heads are "
+        "paired. Each head is rotated on its own.",
     ),
     Mistake(
         "parallel-attention-unrotated",
         "parallel_attention",
         {ROTATED: "q, k"},
-        "Your scores are those of unrotated queries and keys, so the layer knows no positions.",
+        "Your scores are those of unrotated queries and keys, so the layer knows no positions. Is "
+        "`rope` called, and is its result kept?",
     ),
     Mistake(
         "parallel-attention-rotates-values",
@@ -159,7 +353,7 @@ MISTAKES = [
         "parallel-attention-default-base",
         "parallel_attention",
         {ROTATED: "rope(q, positions), rope(k, positions)"},
-        "You always rotate with the default base. `rope_base` never reaches `rope`.",
+        "You rotate with the default base, whatever `rope_base` is. Does it reach `rope`?",
     ),
     Mistake(
         "parallel-attention-tiles-kv",
@@ -172,7 +366,7 @@ MISTAKES = [
         "parallel_attention",
         {"len(w) // d_head": "x.shape[-1] // d_head", "len(w_q) // len(w_k)": "1"},
         "You split the rank's projections into as many heads as the whole layer has, so each is "
-        "narrower than `d_head`. Count the heads from the shard, not from `x`.",
+        "narrower than `d_head`. Do you count the heads from `x`, or from the shard?",
     ),
     Mistake(
         "packed-no-closing-norm",
@@ -194,11 +388,31 @@ MISTAKES = [
         "Attention reads the stream as it is. `block.attention` has no norm inside it.",
     ),
     Mistake(
+        "packed-feed-residual-missing",
+        "packed_step",
+        {"x + block.feed_forward": "block.feed_forward"},
+        "The feed-forward network's output replaces the stream. The block adds it to the stream.",
+    ),
+    Mistake(
+        "packed-feed-norm-missing",
+        "packed_step",
+        {"block.feed_norm(x)": "x"},
+        "The feed-forward network reads the stream as it is. `block.feed_forward` has no norm "
+        "inside it.",
+    ),
+    Mistake(
+        "packed-embedding-scaled",
+        "packed_step",
+        {"torch.cat(chunks))": "torch.cat(chunks)) * model.tokens.embedding_dim**0.5"},
+        "You multiply the embeddings by √d_model, as the 2017 paper does. This model leaves them "
+        "as they are.",
+    ),
+    Mistake(
         "packed-skips-from-normed",
         "packed_step",
         {"x + torch.cat(attended)": "block.attention_norm(x) + torch.cat(attended)"},
-        "You add attention's output to the normalised stream, as happens when a norm's result "
-        "overwrites its input. The skip connection should carry what came before the norm.",
+        "Attention's output is added to the normalised stream. Does a norm's result overwrite its "
+        "input? The skip connection should carry what came before the norm.",
     ),
     Mistake(
         "packed-first-row",
@@ -316,13 +530,25 @@ MISTAKES = [
     ),
     Symptom("serve-eos-zero-ignored", "serve", {EOS: f"(eos_id and {EOS})"}, "even 0"),
     Symptom(
+        "serve-gives-up-after-1000-steps",
+        "serve",
+        {"while waiting or caches": "while (waiting or caches) and len(schedule) < 1000"},
+        "never runs",
+    ),
+    Symptom(
+        "serve-one-token-too-few",
+        "serve",
+        {"== requests[i].max_new_tokens": ">= requests[i].max_new_tokens - 1"},
+        "stops before",
+    ),
+    Symptom(
         "serve-clock-stops-when-idle",
         "serve",
         {
             "        schedule.append(batch)\n": "",
             "continue\n": "continue\n        schedule.append(batch)\n",
         },
-        "never ends",
+        "the test stopped it",
     ),
 ]
 
@@ -335,6 +561,28 @@ RIGHT_ANSWERS = [
             units = torch.arange(len(up), device=up.device).view(world_size, -1)[rank]
             cuts = (gate, 0), (up, 0), (down, 1)
             return [w.detach().index_select(axis, units) for w, axis in cuts]
+        """,
+    ),
+    RightAnswer(
+        "shard-from-start-to-end",
+        "shard_ffn",
+        """
+        def shard_ffn(gate, up, down, rank, world_size):
+            d_ff, d_model = gate.shape
+            units = d_ff // world_size
+            start = rank * units
+            end = start + units
+            return gate[start:end].clone(), up[start:end].clone(), down.T[start:end].clone().T
+        """,
+    ),
+    RightAnswer(
+        "shard-by-chunks",
+        "shard_ffn",
+        """
+        def shard_ffn(gate, up, down, rank, world_size):
+            gates, ups = gate.chunk(world_size), up.chunk(world_size)
+            downs = down.chunk(world_size, dim=1)
+            return gates[rank].clone(), ups[rank].clone(), downs[rank].clone()
         """,
     ),
     RightAnswer(
@@ -370,6 +618,41 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "shard-by-counting-heads",
+        "shard_attention",
+        """
+        def shard_attention(w_q, w_k, w_v, w_o, d_head, rank, world_size):
+            heads, kv_heads = len(w_q) // d_head, len(w_k) // d_head
+            group, own = heads // kv_heads, heads // world_size
+            first = rank * own
+            after = first + own
+            last = after - 1
+            first_kv, last_kv = first // group, last // group
+            after_kv = last_kv + 1
+            start, end = first * d_head, after * d_head
+            kv_start, kv_end = first_kv * d_head, after_kv * d_head
+            shards = w_q[start:end], w_k[kv_start:kv_end], w_v[kv_start:kv_end], w_o[:, start:end]
+            return tuple(shard.clone() for shard in shards)
+        """,
+    ),
+    RightAnswer(
+        "shard-by-copying-heads-first",
+        "shard_attention",
+        """
+        def shard_attention(w_q, w_k, w_v, w_o, d_head, rank, world_size):
+            kv_heads = len(w_k) // d_head
+            copies = max(world_size // kv_heads, 1)
+            own_kv = max(kv_heads // world_size, 1)
+            width, kv_width = len(w_q) // world_size, own_kv * d_head
+            shards = []
+            for w in (w_k, w_v):
+                by_head = w.view(kv_heads, d_head, -1)
+                copied = by_head.repeat_interleave(copies, dim=0)
+                shards.append(copied.flatten(0, 1).split(kv_width)[rank].clone())
+            return w_q.split(width)[rank].clone(), *shards, w_o.split(width, 1)[rank].clone()
+        """,
+    ),
+    RightAnswer(
         "parallel-attention-by-torch",
         "parallel_attention",
         {ATTENDED: "heads = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)"},
@@ -390,6 +673,38 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "parallel-attention-written-out",
+        "parallel_attention",
+        """
+        def parallel_attention(x, w_q, w_k, w_v, w_o, d_head, all_reduce, rope_base=10000.0):
+            batch, length, _ = x.shape
+            heads, kv_heads = len(w_q) // d_head, len(w_k) // d_head
+            q = (x @ w_q.T).view(batch, length, heads, d_head).transpose(1, 2)
+            k = (x @ w_k.T).view(batch, length, kv_heads, d_head).transpose(1, 2)
+            v = (x @ w_v.T).view(batch, length, kv_heads, d_head).transpose(1, 2)
+            k = k.repeat_interleave(heads // kv_heads, dim=1)
+            v = v.repeat_interleave(heads // kv_heads, dim=1)
+            positions = torch.arange(length, device=x.device)
+            q, k = rope(q, positions, rope_base), rope(k, positions, rope_base)
+            products = q @ k.transpose(-2, -1)
+            scores = products * (1.0 / math.sqrt(d_head))
+            triangle = torch.tril(torch.ones(length, length, device=x.device))
+            masked = scores.masked_fill(triangle == 0, -math.inf)
+            weights = F.softmax(masked, dim=-1)
+            merged = (weights @ v).transpose(1, 2).contiguous().view(batch, length, -1)
+            return all_reduce(merged @ w_o.T)
+        """,
+    ),
+    RightAnswer(
+        "parallel-attention-with-an-additive-mask",
+        "parallel_attention",
+        {
+            ATTENDED: "bias = x.new_full(mask.shape, -math.inf).triu(1)\n"
+            "    scores = (q * d_head**-0.5) @ repeat_kv(k, group).mT\n"
+            "    heads = (scores + bias).softmax(-1) @ repeat_kv(v, group)"
+        },
+    ),
+    RightAnswer(
         "packed-with-a-batch-axis",
         "packed_step",
         """
@@ -404,6 +719,26 @@ RIGHT_ANSWERS = [
                     x[:, start:end] += block.attention(normed[:, start:end], cache)
                 x += block.feed_forward(block.feed_norm(x))
             return model.norm(x)[0, ends - 1] @ model.tokens.weight.T
+        """,
+    ),
+    RightAnswer(
+        "packed-by-offsets",
+        "packed_step",
+        """
+        @torch.no_grad()
+        def packed_step(model, chunks, caches):
+            x = torch.cat([model.tokens(chunk) for chunk in chunks])
+            for depth, block in enumerate(model.layers):
+                normed, edit = block.attention_norm(x), torch.zeros_like(x)
+                start, last_rows = 0, []
+                for chunk, cache in zip(chunks, caches):
+                    end = start + len(chunk)
+                    edit[start:end] = block.attention(normed[None, start:end], cache[depth])[0]
+                    last_rows.append(end - 1)
+                    start = end
+                x = x + edit
+                x = x + block.feed_forward(block.feed_norm(x))
+            return model.norm(x[last_rows]) @ model.tokens.weight.T
         """,
     ),
     RightAnswer(
@@ -465,6 +800,35 @@ RIGHT_ANSWERS = [
                         done[job.index] = torch.tensor(prompt.tolist() + job.new).to(prompt.device)
                         slots[slots.index(job)] = None
             return [done[i] for i in sorted(done)], schedule
+        """,
+    ),
+    RightAnswer(
+        "serve-with-a-clock-and-counts",
+        "serve",
+        """
+        def serve(model, requests, n_slots, step, eos_id=None):
+            new = [[] for _ in requests]
+            running, caches, schedule = [], {}, []
+            admitted = t = 0
+            while admitted < len(requests) or running:
+                free = n_slots - len(running)
+                for request in requests[admitted : admitted + free]:
+                    if request.arrival <= t:
+                        running.append(admitted)
+                        caches[admitted] = model.new_cache()
+                        admitted += 1
+                schedule.append(list(running))
+                if running:
+                    chunks = [new[i][-1] if new[i] else requests[i].prompt for i in running]
+                    logits = step(model, chunks, [caches[i] for i in running])
+                    tokens = logits.argmax(dim=-1)
+                    for row, i in enumerate(list(running)):
+                        new[i].append(tokens[row].unsqueeze(0))
+                        left = requests[i].max_new_tokens - len(new[i])
+                        if left == 0 or int(tokens[row]) == eos_id:
+                            running.remove(i)
+                t += 1
+            return [torch.cat([r.prompt, *tokens]) for r, tokens in zip(requests, new)], schedule
         """,
     ),
 ]

@@ -2,6 +2,7 @@
 
 import torch
 from test_visible import (
+    VALUES,  # noqa: F401 (the grader reads it)
     VIEW,
     Server,
     attention_to_cut,
@@ -28,7 +29,7 @@ from test_visible import (
 def test_ffn_shards_of_every_rank(shard_ffn, sample, expect):
     """Every rank of a larger world gets its own run.
 
-    The length of a run should follow `world_size`, and its start should follow `rank`.
+    Does a run's length follow `world_size`, and its start `rank`?
     """
     world_size = sample.integer(5, 9)
     weights = draw_ffn(sample, sample.integer(3, 8), 3 * world_size)
@@ -39,7 +40,7 @@ def test_ffn_shards_of_every_rank(shard_ffn, sample, expect):
 def test_ffn_shards_of_awkward_shapes(shard_ffn, sample, expect):
     """Square weights work, and so do one rank and one unit a rank.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     n = sample.integer(3, 7)
     for d_model, d_ff, rank, world_size in ((2 * n, 2 * n, 1, 2), (2, n, 0, 1), (2, n, n - 1, n)):
@@ -55,9 +56,9 @@ def test_ffn_shards_of_parameters(shard_ffn, sample, expect):
 def test_ffn_rank_with_awkward_shapes(parallel_ffn, sample, expect):
     """One hidden unit, one token, equal sizes and many axes work.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
-    a, b = sample.sizes("a b")
+    a, b = sample.integer(2, 4), sample.integer(4, 7)
     for *lead, d_model, units in ((a, b, 1), (1, 1, a, b), (a, a, a, a), (2, a, 1, 3, b, a)):
         x = sample(*lead, d_model)
         run_ffn(parallel_ffn, sample, expect, x, draw_ffn(sample, d_model, units))
@@ -66,10 +67,10 @@ def test_ffn_rank_with_awkward_shapes(parallel_ffn, sample, expect):
 def test_ffn_rank_at_every_scale(parallel_ffn, sample, expect):
     """Tiny and large inputs stay accurate.
 
-    Nothing should be clipped or normalised, and an exponential of a large number overflows.
+    Is anything clipped or normalised, or can an exponential overflow?
     """
     x, weights = sample(6, 8), draw_ffn(sample, 8, sample.integer(20, 30))
-    for scale in (1e-3, 200.0):
+    for scale in (1e-3, 1.0, 200.0):
         run_ffn(parallel_ffn, sample, expect, scale * x, weights, 1e-3)
 
 
@@ -85,7 +86,7 @@ def test_ffn_rank_in_other_dtypes(parallel_ffn, sample, expect):
 def test_attention_shards_of_every_rank(shard_attention, sample, expect):
     """Every rank gets its heads, whenever the world size divides the number of KV heads.
 
-    The runs of query heads and of KV heads each have a length of their own.
+    Do the runs of query heads and of KV heads each have a length of their own?
     """
     weights, d_head = attention_to_cut(sample, 12, 6)
     for world_size in (1, 3, 6):
@@ -96,7 +97,7 @@ def test_attention_shards_of_every_rank(shard_attention, sample, expect):
 def test_attention_shards_with_copied_heads(shard_attention, sample, expect):
     """KV heads are copied to the ranks that need them, down to a single one for all.
 
-    Which KV head do this rank's query heads use? A rank may have several query heads.
+    A rank may have several query heads. Which KV head do they use?
     """
     for heads, kv_heads, world_size in ((12, 3, 6), (8, 2, 4), (6, 1, 3)):
         weights, d_head = attention_to_cut(sample, heads, kv_heads)
@@ -107,7 +108,7 @@ def test_attention_shards_with_copied_heads(shard_attention, sample, expect):
 def test_attention_shards_of_wide_heads(shard_attention, sample, expect):
     """Wide heads work, and the weights may be a layer's own parameters, in bfloat16.
 
-    A run of heads is `d_head` times as many channels.
+    Does the number of channels in a run of heads follow `d_head`?
     """
     d_head = sample.integer(9, 14)
     weights = draw_attention(sample, 4 * d_head, 4, 2, d_head)
@@ -124,7 +125,7 @@ def test_a_copied_head_frees_memory(shard_attention, sample, expect):
 def test_attention_rank_in_any_world(parallel_attention, sample, expect):
     """The rank may hold all of the heads, or a small share of them.
 
-    Count the heads from the shards alone.
+    Are the heads counted from the shards alone?
     """
     for d_model, heads, kv_heads, d_head in ((24, 6, 2, 4), (24, 6, 3, 2), (40, 2, 1, 4)):
         weights = draw_attention(sample, d_model, heads, kv_heads, d_head)
@@ -134,7 +135,7 @@ def test_attention_rank_in_any_world(parallel_attention, sample, expect):
 def test_attention_rank_with_awkward_shapes(parallel_attention, sample, expect):
     """Equal sizes work, and so does a batch of single tokens.
 
-    No axis may be dropped, or recognised by its size.
+    Is an axis dropped when its size is 1, or recognised by its size?
     """
     weights = draw_attention(sample, 32, 4, 4, 4)
     for length in (4, 1):
@@ -144,7 +145,7 @@ def test_attention_rank_with_awkward_shapes(parallel_attention, sample, expect):
 def test_attention_rank_on_long_and_large_inputs(parallel_attention, sample, expect):
     """Long sequences and large scores work.
 
-    Every earlier token takes part, and the softmax must not overflow.
+    Does every earlier token take part, and can your softmax overflow?
     """
     x, weights, d_head = draw_attention_call(sample, 2, 1, length=sample.integer(130, 150))
     run_attention(parallel_attention, sample, expect, x, weights, d_head, 1e-3, rope_base=1e5)
@@ -153,15 +154,15 @@ def test_attention_rank_on_long_and_large_inputs(parallel_attention, sample, exp
 
 def test_attention_rank_in_bfloat16(parallel_attention, sample, expect):
     """It works in bfloat16."""
-    x, weights, d_head = draw_attention_call(sample, 2, 2)
+    x, weights, d_head = draw_attention_call(sample, 2, 2, length=12)
     weights = [w.bfloat16() for w in weights]
-    run_attention(parallel_attention, sample, expect, (x / 2).bfloat16(), weights, d_head, 0.1)
+    run_attention(parallel_attention, sample, expect, x.bfloat16(), weights, d_head, 0.1)
 
 
 def test_steps_in_a_row(packed_step, CachedLanguageModel, sample, expect):
     """The caches of one step serve the next, as requests come, go and change places.
 
-    Keep nothing between calls but what is in the caches that you are given.
+    Is anything kept between calls, apart from what is in the caches that you are given?
     """
     model = draw_model(CachedLanguageModel, sample, 2)
     a, b, c = filled_caches(model, sample, [0, 0, 0])
@@ -172,7 +173,7 @@ def test_steps_in_a_row(packed_step, CachedLanguageModel, sample, expect):
 def test_a_step_with_equal_sizes(packed_step, CachedLanguageModel, sample, expect):
     """There may be as many requests as blocks and as tokens in a chunk, and chunks may be alike.
 
-    A request is known by its place in the lists, and its cache is indexed by depth.
+    Is a request known by its place in the lists alone, and is its cache indexed by depth?
     """
     model = draw_model(CachedLanguageModel, sample, 3)
     ids = torch.tensor([sample.integer(1, 41), 0, 0])
@@ -188,21 +189,22 @@ def test_a_crowded_step(packed_step, CachedLanguageModel, sample, expect):
 
 
 def test_a_step_in_half_precision(packed_step, CachedLanguageModel, sample, expect):
-    """It works in float16."""
+    """It works in float16, and after a cache of thousands of tokens."""
     model = draw_model(CachedLanguageModel, sample, 1).half()
     caches = filled_caches(model, sample, [0, 0])
+    caches[1][0].append(*sample(2, 1, 2, 100, 4).half().repeat(1, 1, 1, 42, 1))
     take_step(packed_step, expect, model, draw_chunks(sample, [3, 1]), caches, 3e-2)
 
 
 def random_traffic(sample, count, last_arrival):
-    arrivals = sorted(sample.ids(count, high=last_arrival + 1).tolist())
-    return arrivals, sample.ids(count, low=1, high=7).tolist()
+    arrivals = sorted(sample.integer(0, last_arrival + 1) for _ in range(count))
+    return arrivals, [sample.integer(1, 7) for _ in range(count)]
 
 
 def test_serving_a_crowd(serve, sample, expect):
     """A long queue is served in order, on several slots.
 
-    Follow the four rules in order, at every step.
+    Are the four rules followed in order, at every step?
     """
     run_server(serve, expect, Server(sample, *random_traffic(sample, 14, 8)), sample.integer(3, 6))
 
@@ -210,7 +212,7 @@ def test_serving_a_crowd(serve, sample, expect):
 def test_serving_on_one_slot(serve, sample, expect):
     """With one slot, requests run one after another, with no step lost between them.
 
-    A slot is free from the step after its request's last.
+    Is a slot free from the step after its request's last?
     """
     run_server(serve, expect, Server(sample, *random_traffic(sample, 5, 3)), 1)
 
@@ -218,7 +220,7 @@ def test_serving_on_one_slot(serve, sample, expect):
 def test_serving_single_tokens(serve, sample, expect):
     """Several requests may be admitted, and finish, in the same step.
 
-    A request can finish in its first step, and so can its neighbours.
+    Can several neighbouring requests all finish in their first step?
     """
     run_server(serve, expect, Server(sample, [0] * 7 + [1], [1, 1, 1, 2, 1, 1, 2, 1]), 3)
 
@@ -226,7 +228,7 @@ def test_serving_single_tokens(serve, sample, expect):
 def test_serving_sparse_traffic(serve, sample, expect):
     """Long quiet spells pass, and then a burst arrives.
 
-    Every step has its entry in the schedule, however long nobody runs.
+    Does every step get its entry in the schedule, however long nobody runs?
     """
     late = sample.integer(110, 140)
     run_server(serve, expect, Server(sample, [1, 4, late, late, late], [3, 1, 2, 4, 2]), 2)
@@ -235,7 +237,7 @@ def test_serving_sparse_traffic(serve, sample, expect):
 def test_serving_with_eos_anywhere(serve, sample, expect):
     """EOS may come first, last, too late or not at all, and may be in a prompt.
 
-    Only a request's own latest token can end it.
+    Can anything but a request's own latest token, or its limit, end it?
     """
     arrivals, eos_at = [0, 0, 0, 1, 1, 2, 5], {0: 1, 1: 1, 2: 4, 3: 5, 5: 2}
     server = Server(sample, arrivals, [5, 1, 4, 3, 4, 6, 2], sample.integer(1, 99), eos_at)
@@ -245,7 +247,7 @@ def test_serving_with_eos_anywhere(serve, sample, expect):
 def test_serving_twice(serve, sample, expect):
     """A second call starts afresh, and with no `eos_id` no token is special.
 
-    Keep nothing between calls, and assume no EOS of your own.
+    Is anything kept between calls, or is some id taken for EOS when none is given?
     """
     for n_slots in (2, 9):
         server = Server(sample, [0, 0, 1], [5, sample.integer(2, 5), 2])
