@@ -98,7 +98,7 @@ SEED = 0
 #   may attend to padding.
 # - A token that can see nothing gets an output of zeros, and gradients stay finite. Apart from that,
 #   the outputs at padded positions are not checked.
-# - There are no positions and no dropout. Return only the output.
+# - There are no positions, no dropout and no longest length. Return only the output.
 # - The course's three rules hold: leave the inputs alone, keep their dtype (half precision too) and
 #   device, and let gradients through. Scores may be huge, though unscaled they fit the dtype.
 #

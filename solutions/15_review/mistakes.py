@@ -24,13 +24,49 @@ GROUP_KEYS = "base).repeat_interleave(group, dim=1)"
 GROUP_VALUES = "v.repeat_interleave(group, dim=1)"
 TILED_KEYS = {GROUP_KEYS: "base).repeat(1, group, 1, 1)"}
 TILED_VALUES = {GROUP_VALUES: "v.repeat(1, group, 1, 1)"}
+SCALED = "q @ k.mT / math.sqrt(q.shape[-1])"
+INVERTED = (
+    "Your mask is inverted: it hides the keys that a query may see, and leaves the later ones. "
+    "`masked_fill` fills where it is given True."
+)
+
+STEPS = {
+    ATTENTION: {
+        SPLIT: "the projections, split into heads",
+        SCALED: "the scaled scores",
+        WEIGHTS: "the attention weights",
+        "weights @ v": "what the heads have fetched",
+        MERGE: "the merged heads",
+    },
+    BLOCK: {
+        "self.attention_norm(x)": "the normalised input",
+        ATTEND: "the attention's output",
+        FIRST_SUM: "the sum after the first sublayer",
+        "self.feed_norm(h)": "the second sublayer's normalised input",
+        "F.gelu(self.up(self.feed_norm(h)))": "the hidden units after their activation",
+        NETWORK: "the feed-forward network's output",
+    },
+    CACHE: {
+        QUERY_ROPE: "the rotated queries",
+        "rope(k, key_positions, base)": "the rotated keys",
+        GROUP_VALUES: "the values for each query head",
+        "visible": "the mask of the visible keys",
+    },
+    COUNT: {
+        "projections": "the parameters of a block's four projections",
+        "swiglu": "the parameters of a block's feed-forward network",
+        "block": "the parameters of one block",
+        "embedding_and_head": "the parameters of the embedding and the head",
+    },
+}
 
 # The draft's three faults: how to put each into the reference, and what the code then does.
 PLANTED = {
     "mask": (
         {MASK: "is_causal=True"},
-        "Your mask lines the first query up with the first key, so new tokens see only the oldest "
-        "keys, and a single new token sees key 0 alone.",
+        "Your mask lines the first query up with the first key, as the draft's does, so new "
+        "tokens see only the oldest keys. The right-hand panel of `examine` shows it. Which "
+        "should they see?",
     ),
     "positions": (
         {QUERY_ROPE: "rope(q, key_positions[: q.shape[2]], base)"},
@@ -47,14 +83,7 @@ PLANTED = {
 
 def partly_repaired(left: tuple[str, ...]) -> Mistake:
     change = {old: new for fault in left for old, new in PLANTED[fault][0].items()}
-    if len(left) == len(PLANTED):
-        diagnosis = (
-            "This computes what the draft does, with all three faults. Start with the right-hand "
-            "panel of `examine`: new tokens see only the oldest keys. Which should they see?"
-        )
-    else:
-        progress = "Two faults are mended." if len(left) == 1 else "One fault is mended."
-        diagnosis = " ".join([progress, *(PLANTED[fault][1] for fault in left)])
+    diagnosis = PLANTED[left[0]][1]  # the first test to fail shows only this one
     return Mistake(f"draft-still-wrong-in-{'-and-'.join(left)}", CACHE, change, diagnosis)
 
 
@@ -76,7 +105,29 @@ MISTAKES = [
         "whiteboard-scaled-without-root",
         ATTENTION,
         {"math.sqrt(q.shape[-1])": "q.shape[-1]"},
-        "You divide the scores by a head's width. That is their variance, not their typical size.",
+        "Your dot products end up divided by a head's width. That is their variance, not their "
+        "typical size. Is the root missing, or are they scaled twice?",
+    ),
+    Mistake(
+        "whiteboard-scale-multiplied",
+        ATTENTION,
+        {"/ math": "* math"},
+        "You multiply by the root of a head's width, so the scores grow with it even faster than "
+        "with no scale.",
+    ),
+    Mistake(
+        "whiteboard-scaled-by-length",
+        ATTENTION,
+        {"q.shape[-1]": "q.shape[-2]"},
+        "You scale by the root of the number of tokens. The size of a dot product comes from the "
+        "number of channels in a head.",
+    ),
+    Mistake(
+        "whiteboard-scale-rounded-down",
+        ATTENTION,
+        {"math.sqrt(q.shape[-1])": "int(math.sqrt(q.shape[-1]))"},
+        "Your divisor is the root of a head's width, rounded down to a whole number. It need not "
+        "be one.",
     ),
     Mistake(
         "whiteboard-roles-swapped",
@@ -90,6 +141,12 @@ MISTAKES = [
         ATTENTION,
         {"dim=-1": "dim=-2"},
         "Your weights sum to 1 over the queries. Each query should share out 1 among its keys.",
+    ),
+    Mistake(
+        "whiteboard-softmax-over-heads",
+        ATTENTION,
+        {"dim=-1": "dim=1"},
+        "Your softmax runs over the heads. Each query should share out 1 among its keys.",
     ),
     Mistake(
         "whiteboard-split-by-reshape",
@@ -109,8 +166,8 @@ MISTAKES = [
         "whiteboard-both-by-reshape",
         ATTENTION,
         {SPLIT: RESHAPE_IN, MERGE: RESHAPE_OUT},
-        "You split and merge the heads by reshaping alone. The shapes are right, but a reshape "
-        "moves no axis, so the rows that attend to each other are not tokens.",
+        "You split and merge the heads by reshaping alone. A reshape moves no axis, so the rows "
+        "that attend to each other are not tokens.",
     ),
     Mistake(
         "whiteboard-heads-interleaved",
@@ -138,6 +195,31 @@ MISTAKES = [
         "Hidden keys get a score of 0. That is an ordinary score, so they still get weight.",
     ),
     Mistake(
+        "whiteboard-mask-added-as-numbers",
+        ATTENTION,
+        {WEIGHTS: "(scores + visible).softmax(dim=-1)"},
+        "Visible scores are only raised by 1 against the hidden ones, which hides nothing. Is a "
+        "mask of ones and zeros added to the scores?",
+    ),
+    Mistake(
+        "whiteboard-mask-inverted",
+        ATTENTION,
+        {WEIGHTS: "scores.masked_fill(visible, lowest).softmax(dim=-1)"},
+        INVERTED,
+    ),
+    Mistake(
+        "whiteboard-triangle-inverted",
+        ATTENTION,
+        {"visible.tril()": "~visible.tril()"},
+        INVERTED,
+    ),
+    Mistake(
+        "whiteboard-hidden-from-itself",
+        ATTENTION,
+        {".tril()": ".tril(-1)"},
+        "A token sees the ones before it, but not itself. The diagonal should be visible.",
+    ),
+    Mistake(
         "whiteboard-sees-only-the-future",
         ATTENTION,
         {".tril()": ".triu()"},
@@ -154,14 +236,21 @@ MISTAKES = [
         "whiteboard-padding-unused-on-keys",
         ATTENTION,
         {"real[:, None, None, :]": "real[:, None, :, None]"},
-        "Real tokens still attend to the padding. Either `real` has no effect, or it is laid along "
-        "the queries' axis, where it hides no key.",
+        "Real tokens still attend to the padding. Does `real` have no effect, or is it laid along "
+        "the queries' axis, where it hides no key?",
     ),
     Mistake(
         "whiteboard-padding-inverted",
         ATTENTION,
         {"& real[": "& ~real["},
         "You hide the real tokens and attend to the padding. In `real`, True marks a key to keep.",
+    ),
+    Mistake(
+        "whiteboard-padding-unused-when-causal",
+        ATTENTION,
+        {"if real is": "elif real is"},
+        "In causal attention, real tokens still attend to the padding. Does one mask take the "
+        "other's place? A key is visible only if both allow it.",
     ),
     Mistake(
         "whiteboard-empty-row-averages",
@@ -176,8 +265,35 @@ MISTAKES = [
         {LOWEST: "-math.inf", " * visible": ""},
         "no visible key",
     ),
-    Symptom("whiteboard-fill-too-large", ATTENTION, {LOWEST: "-1e9"}, "float16 ends"),
+    Symptom("whiteboard-fill-too-large", ATTENTION, {LOWEST: "-1e9"}, "float16"),
     Symptom("whiteboard-fill-too-small", ATTENTION, {LOWEST: "-1e4"}, "below the number"),
+    Symptom(
+        "whiteboard-padding-only-lowered",
+        ATTENTION,
+        {
+            "visible = visible & real": "scores = scores - 1e4 * (~real[:, None, None]).to(x)\n"
+            "            seen = visible & real",
+            "* visible": "* (visible if real is None else seen.any(-1, keepdim=True))",
+            LOWEST: "-math.inf",
+        },
+        "only lowered",
+    ),
+    Symptom(
+        "whiteboard-added-fill-is-infinite-in-half",
+        ATTENTION,
+        {"scores.masked_fill(~visible, lowest)": "(scores + (-1e9 * ~visible).to(x.dtype))"},
+        "rounds to infinity",
+    ),
+    Symptom(
+        "whiteboard-mask-of-a-fixed-length",
+        ATTENTION,
+        {
+            "super().__init__()": "super().__init__()\n"
+            '        self.register_buffer("past", torch.ones(2048, 2048, dtype=torch.bool).tril())',
+            "visible.tril()": "self.past[: x.shape[1], : x.shape[1]]",
+        },
+        "fixed length",
+    ),
     Symptom("whiteboard-mask-on-the-cpu", ATTENTION, {", device=x.device": ""}, "on a GPU"),
     Symptom(
         "whiteboard-borrows-lesson-4",
@@ -198,8 +314,28 @@ MISTAKES = [
         "whiteboard-block-skips-from-normed",
         BLOCK,
         {"h = x +": "h = self.attention_norm(x) +", "return h +": "return self.feed_norm(h) +"},
-        "Each skip connection carries the normalised tensor, as happens when a norm's result "
-        "overwrites its input. The skip should carry what came before the norm.",
+        "Each skip connection carries the normalised tensor. Does a norm's result overwrite its "
+        "input? The skip should carry what came before the norm.",
+    ),
+    Mistake(
+        "whiteboard-block-first-skip-from-normed",
+        BLOCK,
+        {"h = x +": "h = self.attention_norm(x) +"},
+        "The first skip connection carries the normalised tensor. Does the norm's result "
+        "overwrite its input? The skip should carry what came before the norm.",
+    ),
+    Mistake(
+        "whiteboard-block-second-skip-from-normed",
+        BLOCK,
+        {"return h +": "return self.feed_norm(h) +"},
+        "The second skip connection carries the normalised tensor. Does the norm's result "
+        "overwrite its input? The skip should carry what came before the norm.",
+    ),
+    Mistake(
+        "whiteboard-block-no-activation",
+        BLOCK,
+        {"F.gelu": ""},
+        "Nothing stands between `up` and `down`, so together they are one linear layer.",
     ),
     Mistake(
         "whiteboard-block-second-skip-from-input",
@@ -238,7 +374,8 @@ MISTAKES = [
         "whiteboard-block-ignores-real",
         BLOCK,
         {"(x), real)": "(x))"},
-        "`real` never reaches the attention, so real tokens attend to the padding.",
+        "Your result is what the block gives without `real`, so real tokens attend to the "
+        "padding. Does it reach the attention?",
     ),
     Symptom("whiteboard-block-ignores-causal", BLOCK, {"n_heads, causal)": "n_heads)"}, "`causal"),
     Symptom(
@@ -266,15 +403,67 @@ MISTAKES = [
         "repair-drops-the-mask",
         CACHE,
         {f", {MASK}": ""},
-        "Now nothing is hidden, so a token sees the ones after it. The mask was needed, but it was "
-        "in the wrong place.",
+        "Nothing is hidden, so a token sees the ones after it. The draft's mask was in the wrong "
+        "place, but a mask is needed.",
     ),
     Mistake(
         "repair-float-mask",
         CACHE,
         {MASK: "attn_mask=visible.to(q.dtype)"},
-        "Your mask has the right pattern, but it holds numbers. Torch adds such a mask to the "
-        "scores, so its ones and zeros hide nothing.",
+        "Visible scores are only raised by 1 against the hidden ones, which hides nothing. Does "
+        "your mask hold ones and zeros as numbers? Torch adds such a mask to the scores.",
+    ),
+    Mistake(
+        "repair-mask-inverted",
+        CACHE,
+        {MASK: "attn_mask=~visible"},
+        "Your mask is inverted: a token sees only the ones after it. In `attn_mask`, True means "
+        "may attend.",
+    ),
+    Mistake(
+        "repair-hides-own-token",
+        CACHE,
+        {"<= query": "< query"},
+        "A query sees the tokens before its own, but not its own. The keys already include the "
+        "new tokens.",
+    ),
+    Mistake(
+        "repair-unscaled",
+        CACHE,
+        {MASK: f"{MASK}, scale=1.0"},
+        "Your weights are too sharp: they are what plain dot products give, with no scale.",
+    ),
+    Mistake(
+        "repair-scaled-twice",
+        CACHE,
+        {MASK: f"{MASK}, scale=1 / q.shape[-1]"},
+        "Your weights are too flat: the dot products end up divided by d_head, and not by its "
+        "root. Is the root missing, or are they scaled twice? Torch's attention already scales "
+        "them.",
+    ),
+    Mistake(
+        "repair-softmax-over-queries",
+        CACHE,
+        {FUSED: "attention_scores(q, k).masked_fill(~visible, -math.inf).softmax(-2) @ v"},
+        "Your weights sum to 1 over the queries. Each query should share out 1 among its keys.",
+    ),
+    Mistake(
+        "repair-rotates-values",
+        CACHE,
+        {GROUP_VALUES: f"rope({GROUP_VALUES}, key_positions, base)"},
+        "You rotate the values too. Positions should change only the scores.",
+    ),
+    Mistake(
+        "repair-default-base",
+        CACHE,
+        {"    group =": "    base = 10000.0\n    group ="},
+        "You rotate with the default base, whatever `base` is. Does it reach `rope`?",
+    ),
+    Symptom(
+        "repair-positions-in-the-inputs-dtype",
+        CACHE,
+        {"device=k.device)": "device=k.device).to(k.dtype).long()"},
+        "Past 256",
     ),
     Mistake(
         "repair-queries-after-the-keys",
@@ -300,8 +489,9 @@ MISTAKES = [
         "count-ignores-kv-heads",
         COUNT,
         {"n_kv_heads * (d_model // n_heads)": "d_model"},
-        "You count four square projections, however few the KV heads are. Those that make the "
-        "keys and values need channels only for the KV heads.",
+        "Your count is that of four square projections, however few the KV heads are. Those that "
+        "make the keys and values need channels only for the KV heads, each as wide as a query "
+        "head.",
     ),
     Mistake(
         "count-narrows-w_o",
@@ -334,7 +524,39 @@ MISTAKES = [
         {"(1 if tied else 2)": "1"},
         "With `tied=False` your count stays the same, but the head then has a matrix of its own.",
     ),
-    Symptom("count-llama-as-float", COUNT, {"//": "/"}, "should be an `int`"),
+    Mistake(
+        "count-tied-backwards",
+        COUNT,
+        {"1 if tied else 2": "2 if tied else 1"},
+        "You count the head's matrix when it is tied, and not when it is untied. A tied head uses "
+        "the embedding's own matrix.",
+    ),
+    Mistake(
+        "count-one-norm-a-block",
+        COUNT,
+        {"swiglu + 2 *": "swiglu +"},
+        "Each block is short by d_model. How many norms does a block have?",
+    ),
+    Mistake(
+        "count-blocks-without-norms",
+        COUNT,
+        {"swiglu + 2 * d_model": "swiglu"},
+        "Each block is short by twice d_model. Does an RMSNorm learn anything?",
+    ),
+    Mistake(
+        "count-three-projections",
+        COUNT,
+        {"2 * d_model * d_model": "d_model * d_model"},
+        "Each block is short by one square matrix. Is `w_o` counted?",
+    ),
+    Mistake(
+        "count-squared-by-xor",
+        COUNT,
+        {"2 * d_model * d_model": "(2 * d_model^2)"},
+        "Your count is what `^` gives in place of a power. In Python `^` combines bits, and a "
+        "power is `**`.",
+    ),
+    Symptom("count-llama-as-float", COUNT, {"//": "/"}, "not an `int`"),
 ]
 
 RIGHT_ANSWERS = [
@@ -367,6 +589,55 @@ RIGHT_ANSWERS = [
         """,
     ),
     RightAnswer(
+        "whiteboard-as-in-nanogpt",
+        ATTENTION,
+        """
+        class WhiteboardAttention(nn.Module):
+            def __init__(self, d_model, n_heads, causal=True):
+                super().__init__()
+                self.n_heads, self.causal = n_heads, causal
+                for name in ("w_q", "w_k", "w_v", "w_o"):
+                    setattr(self, name, nn.Linear(d_model, d_model, bias=False))
+
+            def forward(self, x, real=None):
+                batch, length, d_model = x.shape
+                d_head = d_model // self.n_heads
+                q = self.w_q(x).view(batch, length, self.n_heads, d_head).transpose(1, 2)
+                k = self.w_k(x).view(batch, length, self.n_heads, d_head).transpose(1, 2)
+                v = self.w_v(x).view(batch, length, self.n_heads, d_head).transpose(1, 2)
+                scale = 1.0 / math.sqrt(d_head)
+                scores = (q @ k.transpose(-2, -1)) * scale
+                if self.causal:
+                    triangle = torch.tril(torch.ones(length, length, device=x.device))
+                    scores = scores.masked_fill(triangle == 0, -math.inf)
+                if real is not None:
+                    padding = ~real
+                    scores = scores.masked_fill(padding.view(batch, 1, 1, length), -math.inf)
+                blind = scores.isinf().all(dim=-1, keepdim=True)
+                weights = F.softmax(scores.masked_fill(blind, 0), dim=-1).masked_fill(blind, 0)
+                merged = (weights @ v).transpose(1, 2).contiguous().view(batch, length, d_model)
+                return self.w_o(merged)
+        """,
+    ),
+    RightAnswer(
+        "whiteboard-scaled-queries-and-a-bias",
+        ATTENTION,
+        {
+            SCALED: "(q * q.shape[-1] ** -0.5) @ k.mT",
+            WEIGHTS: "(scores + torch.zeros_like(scores).masked_fill(~visible, lowest))\n"
+            "        weights = weights.softmax(dim=-1) * visible.any(dim=-1, keepdim=True)",
+        },
+    ),
+    RightAnswer(
+        "whiteboard-stores-a-mask-for-short-inputs",
+        ATTENTION,
+        {
+            "super().__init__()": "super().__init__()\n"
+            '        self.register_buffer("past", torch.ones(64, 64, dtype=torch.bool).tril())',
+            "visible.tril()": "visible.tril() if (n := x.shape[1]) > 64 else self.past[:n, :n]",
+        },
+    ),
+    RightAnswer(
         "whiteboard-nan-to-num",
         ATTENTION,
         {WEIGHTS: "torch.where(visible, scores, -math.inf).softmax(-1).nan_to_num()"},
@@ -388,6 +659,11 @@ RIGHT_ANSWERS = [
         {"nn.Dropout(dropout)": "lambda edit: F.dropout(edit, dropout, self.training)"},
     ),
     RightAnswer(
+        "whiteboard-block-gelu-written-out",
+        BLOCK,
+        {"F.gelu": "(lambda u: 0.5 * u * (1 + torch.erf(u / math.sqrt(2))))"},
+    ),
+    RightAnswer(
         "repair-with-fused-groups",
         CACHE,
         """
@@ -398,6 +674,30 @@ RIGHT_ANSWERS = [
             mask = torch.ones(new, length, dtype=torch.bool, device=q.device).tril(length - new)
             return F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
         """,
+    ),
+    RightAnswer(
+        "repair-written-out",
+        CACHE,
+        """
+        def attend_with_cache(q, k, v, base=10000.0):
+            n_new, n_all = q.size(2), k.size(2)
+            past, copies = n_all - n_new, q.size(1) // k.size(1)
+            offsets = torch.arange(n_new, device=q.device)
+            queries = rope(q, offsets + past, base)
+            repeated = k.repeat_interleave(copies, dim=1)
+            keys = rope(repeated, torch.arange(n_all, device=q.device), base)
+            values = v.repeat_interleave(copies, dim=1)
+            products = queries @ keys.transpose(-2, -1)
+            scores = products / math.sqrt(q.size(-1))
+            future = torch.ones(n_new, n_all, dtype=torch.bool, device=q.device).triu(past + 1)
+            weights = scores.masked_fill(future, -math.inf).softmax(dim=-1)
+            return weights @ values
+        """,
+    ),
+    RightAnswer(
+        "repair-with-an-additive-mask",
+        CACHE,
+        {MASK: "q.new_zeros(visible.shape).masked_fill(~visible, -math.inf)"},
     ),
     RightAnswer(
         "repair-by-padding-the-queries",
@@ -421,6 +721,61 @@ RIGHT_ANSWERS = [
             rows = [d_model, narrow, narrow, d_model, d_ff, d_ff, d_ff, 1, 1] * n_layers
             rows += [vocab_size, 1] + [vocab_size] * (not tied)
             return round(d_model * sum(rows))
+        """,
+    ),
+    RightAnswer(
+        "count-matrix-by-matrix",
+        COUNT,
+        """
+        def llama_parameters(vocab_size, d_model, n_heads, n_kv_heads, d_ff, n_layers, tied=True):
+            d_head = d_model // n_heads
+            w_q = w_o = d_model * n_heads * d_head
+            w_k = w_v = d_model * n_kv_heads * d_head
+            q_and_o, k_and_v = w_q + w_o, w_k + w_v
+            attention = q_and_o + k_and_v
+            gate = up = down = d_model * d_ff
+            gate_and_up = gate + up
+            feed_forward = gate_and_up + down
+            norms = 2 * d_model
+            block = attention + feed_forward + norms
+            blocks = n_layers * block
+            embedding = vocab_size * d_model
+            head = 0 if tied else embedding
+            without_head = embedding + blocks + d_model
+            return without_head + head
+        """,
+    ),
+    RightAnswer(
+        "count-by-a-running-total",
+        COUNT,
+        """
+        def llama_parameters(vocab_size, d_model, n_heads, n_kv_heads, d_ff, n_layers, tied=True):
+            group = n_heads // n_kv_heads
+            d_kv = d_model // group
+            total = vocab_size * d_model
+            for _ in range(n_layers):
+                total += d_model * (2 * d_model + 2 * d_kv)
+                total += 3 * d_model * d_ff
+                total += 2 * d_model
+            total += d_model
+            if not tied:
+                total += vocab_size * d_model
+            return total
+        """,
+    ),
+    RightAnswer(
+        "count-kind-by-kind",
+        COUNT,
+        """
+        def llama_parameters(vocab_size, d_model, n_heads, n_kv_heads, d_ff, n_layers, tied=True):
+            qkv_heads = n_heads + 2 * n_kv_heads
+            qkv = d_model * qkv_heads * (d_model // n_heads)
+            attention = n_layers * (qkv + d_model**2)
+            feed_forward = n_layers * 3 * d_model * d_ff
+            n_norms = 2 * n_layers + 1
+            norms = n_norms * d_model
+            tables = 1 if tied else 2
+            return tables * vocab_size * d_model + attention + feed_forward + norms
         """,
     ),
 ]
