@@ -2,6 +2,6 @@
 
 from grader.student.check import check, ready
 from grader.student.earlier import earlier
-from grader.student.session import start_lesson
+from grader.student.start import start_lesson
 
 __all__ = ["check", "earlier", "ready", "start_lesson"]

@@ -1,6 +1,7 @@
 """Supply an earlier lesson's exercise: the student's own if it passes, else the reference."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -47,27 +48,32 @@ class EarlierWork:
         problem = f"no saved answer to it was found in {lesson.name}"
         for path in self.places(lesson):
             try:
-                answer = self._saved_answer(path, lesson, name)
-                if answer is None:
-                    continue
-                program = self._on_earlier_work(lesson, answer)
+                answers = self._saved_answers(path, lesson, name)
+                program = self._first_to_pass(lesson, answers)
             except LabError as error:
                 problem = str(error).rstrip(".")
                 continue
-            if self._passes_check(lesson, program):
-                return EarlierPart(
-                    program, f"Using your own `{name}`, from {path.name}.", is_own=True
-                )
-            problem = f"yours, in {path.name}, does not pass its check"
+            if program:
+                origin = f"Using your own `{name}`, from {path.name}."
+                return EarlierPart(program, origin, is_own=True)
+            if fault := _reader(path).syntax_error(name):
+                problem = f"in {path.name}, {fault[0].lower()}{fault[1:-1]}"
+            elif answers:
+                problem = f"yours, in {path.name}, does not pass its check"
         if self._library.has_solutions(lesson):
             reference = self._library.reference(lesson, name)
             return EarlierPart(reference, f"Using the reference `{name}`: {problem}.")
         return EarlierPart(None, f"Finish `{name}` in {lesson.name} first, and save it: {problem}.")
 
     def saved_answer(self, lesson: Lesson, name: str) -> Answer | None:
-        """The student's answer, whether or not it passes."""
-        answers = (self._saved_answer(path, lesson, name) for path in self.places(lesson))
-        return next(filter(None, answers), None)
+        """The student's answer, whether or not it passes. Of several meanings, one that does."""
+        found = (self._saved_answers(path, lesson, name) for path in self.places(lesson))
+        answers = next(filter(None, found), [])
+        for answer in answers if len(answers) > 1 else ():
+            with suppress(LabError):
+                if self._first_to_pass(lesson, [answer]):
+                    return answer
+        return answers[0] if answers else None
 
     def places(self, lesson: Lesson) -> Iterator[Path]:
         """The files that may hold the student's answers to `lesson`, likeliest first."""
@@ -76,18 +82,25 @@ class EarlierWork:
         yield from (path for path in dict.fromkeys(paths) if path.is_file())
         yield from (path for path in self._elsewhere(lesson) if path not in paths)
 
-    def _saved_answer(self, path: Path, lesson: Lesson, name: str) -> Answer | None:
-        reader = _reader(path, path.stat().st_mtime_ns)
-        answer = reader.answer(name, self._library.parts_before(lesson, name))
-        return answer if answer and answer.finished else None
+    def _saved_answers(self, path: Path, lesson: Lesson, name: str) -> list[Answer]:
+        """The finished meanings of `name`, likeliest first."""
+        meanings = _reader(path).meanings(name, self._library.parts_before(lesson, name))
+        return sorted((a for a in meanings if a.finished), key=lambda a: a.may_be_scratch)
+
+    def _first_to_pass(self, lesson: Lesson, answers: list[Answer]) -> Program | None:
+        programs = (self._on_earlier_work(lesson, answer) for answer in answers)
+        return next((p for p in programs if self._passes_check(lesson, p)), None)
 
     def _on_earlier_work(self, lesson: Lesson, answer: Answer) -> Program:
         homes = self._library.parts_before(lesson, answer.name)
         programs = []
         for name in answer.needs:
-            if (program := self.part(homes[name], name).program) is None:
-                raise LabError(f"yours needs `{name}` from {homes[name].name}, which is not ready")
-            programs.append(program)
+            if (part := self.part(homes[name], name)).program is None:
+                home = homes[name].name
+                raise LabError(
+                    f"yours needs `{name}` from {home}, which is not ready. {part.origin}"
+                )
+            programs.append(part.program)
         return Program(answer.name, answer.source, tuple(programs))
 
     def _passes_check(self, lesson: Lesson, program: Program) -> bool:
@@ -101,6 +114,10 @@ class EarlierWork:
         return self._passes[program]
 
 
+def _reader(path: Path) -> AnswerReader:
+    return _reader_as_saved(path, path.stat().st_mtime_ns)
+
+
 @lru_cache(maxsize=32)
-def _reader(path: Path, _saved_at: int) -> AnswerReader:
+def _reader_as_saved(path: Path, _saved_at: int) -> AnswerReader:
     return AnswerReader(read_notebook(path).cells)

@@ -1,35 +1,18 @@
 """Mark a concept quiz."""
 
-import ast
 import re
 from collections.abc import Mapping
 
 from grader.checking.catalogue import load_catalogue
 from grader.diagnosis.verdict import TestOutcome, Verdict, VerdictKind, not_started
-from grader.errors import LabError
 from grader.lessons.lesson import QUIZ, Lesson
 from grader.lessons.library import Library
-from grader.reading.cell_syntax import PARSING
+from grader.reading.plain_values import plain_value
 
 
 def read_choices(source: str) -> object:
     """The value that `source` gives to `quiz`, found without running it."""
-    choices: object = None
-    with PARSING:
-        tree = ast.parse(source)
-    try:
-        for node in tree.body:
-            match node:
-                case ast.Assign([ast.Name("quiz")], value) | ast.AnnAssign(
-                    ast.Name("quiz"), _, ast.expr() as value
-                ):
-                    choices = ast.literal_eval(value)
-                case ast.Assign([ast.Subscript(ast.Name("quiz"), number)], value):
-                    if isinstance(choices, dict):
-                        choices[ast.literal_eval(number)] = ast.literal_eval(value)
-    except (ValueError, TypeError):
-        raise LabError('Write each answer in `quiz` as a letter in quotes, as in 1: "a".') from None
-    return choices
+    return plain_value(source, QUIZ)[0]
 
 
 def mark_quiz(library: Library, lesson: Lesson, choices: object) -> Verdict:

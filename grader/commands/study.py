@@ -60,8 +60,9 @@ def bundle(
 ) -> None:
     """Write your answers as one importable file, to use them on another machine."""
     folder = folder or nearest_lessons(installed())
-    work = EarlierWork(installed(), folder.resolve(), Runner().run)
-    answers, unfinished = saved_answers(installed(), work)
+    with Runner() as runner:
+        work = EarlierWork(installed(), folder.resolve(), runner.run)
+        answers, unfinished = saved_answers(installed(), work)
     if not answers:
         raise LabError(f"No finished answer was found in the lessons in {folder.resolve()}.")
     write_bundle(answers, out)

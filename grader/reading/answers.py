@@ -1,34 +1,44 @@
 """Find each answer in a notebook's cells, with the code that it needs."""
 
-import builtins
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import islice
 
 from grader.errors import LabError
+from grader.reading.gaps import BrokenCell, defined_names, gaps
+from grader.reading.given_names import PRELUDE
+from grader.reading.history import History
+from grader.reading.names import Use
+from grader.reading.needed import DefinitionAlone, NeededCode
 from grader.reading.notebook import Cell
 from grader.reading.statements import Statement, read_statements
 
-MAX_NEEDED_STATEMENTS = 200
+__all__ = ["PRELUDE", "Answer", "AnswerReader", "Place"]
 
-# What every answer may use without importing it.
-PRELUDE = """\
-import math
+MAX_GAPS = 3  # that are named for one answer
 
-import torch
-import torch.nn.functional as F
-from einops import einsum, rearrange, reduce, repeat
-from torch import Tensor, nn
-"""
+
+class Place(Enum):
+    """Where in the notebook a name's meaning was taken."""
+
+    END = auto()
+    CHECK = auto()
+    DEFINITION = auto()  # its last finished one, whatever was done to it afterwards
 
 
 @dataclass(frozen=True)
 class Answer:
     name: str
-    source: str  # the definition, after the imports, helpers and constants that it needs
+    source: str  # the statements that make it, with the imports, helpers and constants in use
     needs: tuple[str, ...] = ()  # earlier exercises, which are supplied from outside
-    cell: int | None = None
-    finished: bool = True
+    cell: int | None = field(default=None, compare=False)  # of its last statement
+    finished: bool = field(default=True, compare=False)
+    place: Place = field(default=Place.END, compare=False)
+    may_be_scratch: bool = field(default=False, compare=False)  # as `name = compute(x)` may
+    uses: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
 
 class AnswerReader:
@@ -37,110 +47,152 @@ class AnswerReader:
     def __init__(self, cells: Sequence[Cell]) -> None:
         self._cells = cells
         self._statements: list[Statement] = []
-        self._unparsed: list[tuple[Cell, SyntaxError]] = []
+        self._broken: list[BrokenCell] = []
         for number, cell in enumerate(cells):
             # An answer cell still counts after a stray key press has made it Markdown.
-            if cell.kind == "code" or _seems_to_define(cell, cell.grade_id):
+            if cell.kind == "code" or (
+                cell.grade_id and cell.grade_id in defined_names(cell.source)
+            ):
                 try:
                     self._statements += read_statements(cell.source, number)
                 except SyntaxError as error:
-                    self._unparsed.append((cell, error))
+                    self._broken.append(BrokenCell(cell, error))
+        self._checks: defaultdict[str, list[int]] = defaultdict(list)
+        for at, statement in enumerate(self._statements):
+            for pair in statement.names(Use.PASSES):
+                if pair.startswith("check ") and statement.kind != "demonstration":
+                    self._checks[pair.removeprefix("check ")].append(at)
+        exercises = {*self._checks, *(cell.grade_id or "" for cell in cells)}
+        self._history = History(self._statements, exercises)
+
+    def meanings(
+        self, name: str, parts: Collection[str] = (), own_parts: Collection[str] = ()
+    ) -> list[Answer]:
+        """What `name` means at the end, at its checks and at its definition, without repeats.
+
+        The `parts` are listed and not included, but for `own_parts`. A stub is given only if
+        there is nothing else. Raises LabError if no meaning can be read within the limits.
+        """
+        found, refusal = [], None
+        for place, end, roots in self._places(name):
+            try:
+                found.append(self._read(name, parts, own_parts, place, end, roots))
+            except LabError as error:
+                refusal = error
+        if refusal and not any(answer.finished for answer in found):
+            raise refusal
+        return list(dict.fromkeys([answer for answer in found if answer.finished] or found[:1]))
+
+    def answer(self, name: str, parts: Collection[str] = ()) -> Answer | None:
+        """The likeliest of its meanings, for where they can't be tested."""
+        return min(self.meanings(name, parts), key=lambda a: a.may_be_scratch, default=None)
+
+    def definition(self, name: str, parts: Collection[str] = ()) -> Answer | None:
+        """Its last finished definition, with the helpers as they stood there."""
+        places = (each for each in self._places(name) if each[0] is Place.DEFINITION)
+        return next((self._read(name, parts, (), *each) for each in places), None)
+
+    def is_finished(self, name: str) -> bool:
+        """Whether it is more than a stub."""
+        kinds = {self._statements[at].kind for at in self._history.events[name]}
+        return bool(self._history.bindings[name] and kinds - {"stub", "deletion", "earlier"})
 
     def syntax_error(self, name: str) -> str | None:
         """What is wrong with the last cell that tries to define `name` and does not parse."""
-        for cell, error in reversed(self._unparsed):
-            if cell.grade_id == name or _seems_to_define(cell, name):
-                line = f" at line {error.lineno}: `{error.text.strip()}`" if error.text else ""
-                return f"The cell that defines `{name}` has a syntax error ({error.msg}){line}."
-        return None
+        return next((c.sentence(name) for c in reversed(self._broken) if name in c.names), None)
 
-    def is_finished(self, name: str) -> bool:
-        return any(name in s.binds and s.kind != "stub" for s in self._statements)
+    def gaps(self, name: str, meanings: Collection[Answer]) -> list[str]:
+        """Sentences on what was not followed, and could have made `name` mean something else."""
+        used = {name}.union(*(answer.uses for answer in meanings))
+        source = "\n".join(answer.source for answer in meanings)
+        found = list(islice(gaps(self._history, self._broken, name, used, source), MAX_GAPS))
+        if meanings and all(answer.place is Place.DEFINITION for answer in meanings):
+            found.append(f"What `{name}` means at the end of the notebook could not be read.")
+        return found
 
-    def answer(self, name: str, parts: Collection[str] = ()) -> Answer | None:
-        """The last real definition of `name`. The names in `parts` are listed, not included."""
-        found = [s for s in self._statements if name in s.binds]
-        if not found:
-            return None
-        definition = max(found, key=lambda s: (self._precedence(name, s), s))
-        after = [s for s in self._statements if s.cell == definition.cell and s > definition]
-        roots = [definition, *(s for s in after if name in s.updates)]
-        first, needs = self._gather(name, roots, parts)
-        source = "\n\n".join(statement.source for statement in _in_running_order(first))
-        return Answer(
-            name, source, tuple(sorted(needs)), definition.cell, definition.kind != "stub"
+    def shows_a_pass(self, name: str) -> bool:
+        """Whether the output that was saved with its last check is that of a pass."""
+        checks = [self._statements[at] for at in self._checks[name]]
+        return any(
+            self._cells[check.cell].shows_points
+            and self._cells[check.cell].source.rstrip().endswith(f"check({name})")
+            for check in checks[-1:]
         )
 
-    def _precedence(self, name: str, statement: Statement) -> int:
-        """Neither a fresh copy of the stub nor a scratch `name = ...` replaces an answer."""
-        if statement.kind == "definition":
-            return 4
-        if statement.kind == "stub":
-            return 1
+    def _places(self, name: str) -> Iterator[tuple[Place, int, list[int]]]:
+        """Each with the position at which the answer is called, and the statements that make it."""
+        if not (bindings := self._history.bindings[name]):
+            return
+        ends = {len(self._statements): Place.END} | dict.fromkeys(
+            self._its_checks(name), Place.CHECK
+        )
+        for end, place in ends.items():
+            last = self._last_but_for_stubs(name, end)
+            if (
+                last is not None
+                and last >= bindings[0]
+                and self._statements[last].kind != "deletion"
+            ):
+                yield place, end, [last]
+        made = max(bindings, key=lambda at: (self._precedence(name, at), at))
+        if (definition := self._statements[made]).kind != "deletion":
+            end = bisect_right(self._statements, definition.cell, key=lambda s: s.cell)
+            after = (at for at in self._history.events[name] if made < at < end)
+            changes = [at for at in after if name in self._statements[at].names(Use.CHANGES)]
+            yield Place.DEFINITION, end, [made, *changes]
+
+    def _its_checks(self, name: str) -> list[int]:
+        """The last one, and the lesson's own or else the first."""
+        checks, cells = self._checks[name], self._cells
+        own = [at for at in checks if cells[self._statements[at].cell].grade_id == f"{name}_tests"]
+        return [*checks[-1:], *(own or checks)[:1]]
+
+    def _last_but_for_stubs(self, name: str, end: int) -> int | None:
+        """A fresh copy of the stub does not replace an answer."""
+        events = [at for at in self._history.events[name] if at < end]
+        real = [at for at in events if self._statements[at].kind != "stub"]
+        return max(real or events, default=None)
+
+    def _precedence(self, name: str, at: int) -> int:
+        """Neither a fresh copy of the stub nor a scratch `name = ...` is its definition."""
+        statement = self._statements[at]
+        if statement.kind in ("definition", "stub", "deletion"):
+            return {"definition": 4, "stub": 1, "deletion": -1}[statement.kind]
         in_its_own_cell = self._cells[statement.cell].grade_id == name
         if statement.kind == "import" or name in statement.needs_now:
             return 2 if in_its_own_cell else 0
         return 3 if in_its_own_cell else 2
 
-    def _gather(
-        self, name: str, roots: list[Statement], parts: Collection[str]
-    ) -> tuple[dict[Statement, list[Statement]], set[str]]:
-        """Each needed statement with those that must run before it, and the parts in use."""
-        end_of_cell = max(s for s in self._statements if s.cell == roots[0].cell)
-        first: dict[Statement, list[Statement]] = {}
-        needs: set[str] = set()
-        pending = list(roots)
-        while pending:
-            statement = pending.pop()
-            if statement in first:
-                continue
-            if len(first) == MAX_NEEDED_STATEMENTS:
-                raise LabError(f"`{name}` needs more than {MAX_NEEDED_STATEMENTS} statements.")
-            needs |= {n for n in statement.needs_now | statement.needs_later if n in parts}
-            supplied = {name, *parts}
-            first[statement] = [
-                maker
-                for needed in sorted(statement.needs_now - supplied)
-                for maker in self._makers(needed, statement, inclusive=False)
-            ]
-            pending += first[statement]
-            for needed in statement.needs_later - supplied:
-                pending += self._makers(needed, end_of_cell, inclusive=True)
-        return first, needs
+    def _read(
+        self,
+        name: str,
+        parts: Collection[str],
+        own_parts: Collection[str],
+        place: Place,
+        end: int,
+        roots: list[int],
+    ) -> Answer:
+        kind = DefinitionAlone if place is Place.DEFINITION else NeededCode
+        needed = kind(self._history, name, end, {*parts} - {name}, own_parts)
+        source, last = needed.source(roots), self._statements[roots[-1]]
+        return Answer(
+            name,
+            source,
+            tuple(sorted(needed.parts)),
+            last.cell,
+            finished=last.kind != "stub",
+            place=place,
+            may_be_scratch=self._may_be_scratch(name, last),
+            uses=frozenset(needed.names),
+        )
 
-    def _makers(self, name: str, at: Statement, inclusive: bool) -> list[Statement]:
-        """The statements that give `name` the value that it has at `at`, or first has after it."""
-        others = [s for s in self._statements if inclusive or s is not at]
-        bindings = [s for s in others if name in s.binds]
-        bindings = [s for s in bindings if s.kind != "stub"] or bindings
-        before = [s for s in bindings if s <= at]
-        if not before and hasattr(builtins, name):
-            return []
-        if not bindings:
-            return [s for s in others if "*" in s.binds]
-        binding = before[-1] if before else bindings[0]
-        if binding.kind == "import":  # `import a.b` and `import a.c` both bind `a`
-            return [binding, *(s for s in before if s.source.startswith(f"import {name}."))]
-        changes = [s for s in others if s > binding and name in s.updates - s.binds]
-        return [binding, *(s for s in changes if (s <= at if before else s.cell == binding.cell))]
+    def _may_be_scratch(self, name: str, last: Statement) -> bool:
+        """Whether it puts what may be no function at all in the place of a `def` or `class`."""
+        if name not in last.binds or last.kind == "definition" or not self._is_defined(name):
+            return False
+        held = {*last.names(Use.SHARES), *(p.partition(" ")[2] for p in last.names(Use.PASSES))}
+        makes_one = any(word in last.source for word in ("lambda", f"def {name}", f"class {name}"))
+        return not makes_one and not any(map(self._is_defined, held))
 
-
-def _seems_to_define(cell: Cell, name: str | None) -> bool:
-    escaped = re.escape(name or "")
-    pattern = rf"(?m)^[ \t]*((def|class)\s+{escaped}\b|{escaped}\s*=)"
-    return bool(name and re.search(pattern, cell.source))
-
-
-def _in_running_order(first: dict[Statement, list[Statement]]) -> list[Statement]:
-    """Notebook order, except that what a statement needs at once moves ahead of it."""
-    ordered: dict[Statement, None] = {}
-    entered: set[Statement] = set()
-    stack = sorted(first, reverse=True)
-    while stack:
-        statement = stack[-1]
-        if statement in entered:
-            ordered[stack.pop()] = None
-        else:
-            entered.add(statement)
-            stack += sorted(set(first[statement]) - entered, reverse=True)
-    return list(ordered)
+    def _is_defined(self, name: str) -> bool:
+        return any(self._statements[at].kind == "definition" for at in self._history.bindings[name])

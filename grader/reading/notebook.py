@@ -31,6 +31,7 @@ class Cell:
     id: str | None = None
     tampered: bool = False  # its metadata would mislead or stop nbgrader
     pictures: dict[str, tuple[str, str]] = field(default_factory=dict, compare=False)
+    shows_points: bool = field(default=False, compare=False)  # as a `check` that has passed does
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,14 @@ def _cell(cell: dict[str, Any]) -> Cell:
         _dig(cell, "metadata", "nbgrader", "schema_version") not in (None, 3)
         or (isinstance(tags, list) and "skip-execution" in tags),
         _pictures(cell),
+        _shows_points(cell.get("outputs")),
     )
+
+
+def _shows_points(outputs: object) -> bool:
+    last = outputs[-1] if isinstance(outputs, list) and outputs else None
+    shown = _text(_dig(last, "data", "text/plain"))
+    return shown != "0.0" and bool(re.fullmatch(r"\d++\.\d++", shown))
 
 
 def _pictures(cell: dict[str, Any]) -> dict[str, tuple[str, str]]:

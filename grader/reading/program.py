@@ -6,7 +6,7 @@ import linecache
 from dataclasses import dataclass
 from typing import Any
 
-from grader.reading.answers import PRELUDE
+from grader.reading.given_names import IPYTHON_NAMES, PRELUDE
 
 # Tracebacks point into the answer under test, never into a part that it was given.
 PART_FILENAME = "<part "
@@ -21,12 +21,12 @@ class Program:
 
     def load(self, as_part: bool = False) -> Any:
         """Run the source in a fresh namespace and return what it calls `name`."""
-        namespace: dict[str, Any] = {"__name__": "__main__"}
+        namespace: dict[str, Any] = {"__name__": "__main__", **IPYTHON_NAMES}
         exec(PRELUDE, namespace)
         namespace |= {part.name: part.load(as_part=True) for part in self.parts}
         filename = f"{PART_FILENAME if as_part else '<answer '}{self.name}>"
-        if not as_part:
-            linecache.cache[filename] = (0, None, self.source.splitlines(keepends=True), filename)
+        lines = [f"{line}\n" for line in self.source.split("\n")]
+        linecache.cache[filename] = (0, None, lines, filename)  # TorchScript reads it too
         flags = __future__.annotations.compiler_flag
         exec(compile(self.source, filename, "exec", flags), namespace)
         del namespace["__name__"]  # or torch.compile seeks these globals in the real __main__

@@ -1,21 +1,25 @@
 """Grade one notebook's exercises in order, so that one mistake costs once."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from grader.checking.earlier_work import EarlierWork
 from grader.checking.examine import examine
 from grader.checking.keys import Key
-from grader.checking.quiz import mark_quiz, read_choices
+from grader.checking.quiz import mark_quiz
 from grader.diagnosis.verdict import Verdict, VerdictKind, not_started, waiting
 from grader.errors import LabError
 from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, QUIZ, Exercise
 from grader.lessons.library import Library, checkpoint_answer
-from grader.reading.answers import Answer, AnswerReader
+from grader.reading.answers import Answer, AnswerReader, Place
+from grader.reading.gaps import quoted
 from grader.reading.notebook import Notebook
+from grader.reading.plain_values import plain_value
 from grader.reading.program import Program
 from grader.recording.job import Job, RunJob
 from grader.recording.recording import Recording
+from grader.scoring.reading_notes import what_was_missed, which_meaning
 from grader.scoring.submission import checkpoint_beside
 from grader.workers.runner import Aborted
 
@@ -25,6 +29,22 @@ class _Unavailable(Exception):
 
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One meaning of an exercise's name, graded."""
+
+    answer: Answer
+    verdict: Verdict
+    program: Program | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def merit(self) -> tuple[float, bool, bool]:
+        """Of two with the same credit, the one whose diagnosis is of more use."""
+        ran = self.verdict.kind is not VerdictKind.ERROR
+        return self.verdict.credit, not self.answer.may_be_scratch, ran
 
 
 class ExerciseScorer:
@@ -49,6 +69,7 @@ class ExerciseScorer:
         self._run = run
         self._earlier_work = EarlierWork(library, notebook.path.resolve().parent, run)
         self._passing: dict[str, Program] = {}
+        self._has_other_meanings: set[str] = set()
 
     def grade(self, points: Mapping[str, float] | None = None) -> None:
         """Fill in `verdicts`. `points` is by test cell. An exercise that it lacks is left out."""
@@ -68,14 +89,59 @@ class ExerciseScorer:
         if name == CHECKPOINT:
             return self._trained_model(exercise)
         try:
-            answer = self._answer(name)
+            meanings = self._meanings(name)
         except LabError as error:
             return Verdict(exercise, VerdictKind.ERROR, explanation=str(error))
-        if not (answer and answer.finished) and (problem := self._reader.syntax_error(name)):
-            return Verdict(exercise, VerdictKind.ERROR, explanation=problem)
-        if answer is None:
-            return not_started(exercise, f"the notebook does not define `{name}`.")
-        return self._quiz(exercise, answer) if name == QUIZ else self._code(exercise, answer)
+        is_finished = any(answer.finished for answer in meanings)
+        if not is_finished and (problem := self._reader.syntax_error(name)):
+            verdict = Verdict(exercise, VerdictKind.ERROR, explanation=problem)
+        elif meanings:
+            verdict = self._best(exercise, meanings)
+        else:
+            verdict = not_started(exercise, f"the notebook does not define `{name}`.")
+        missed = what_was_missed(self._reader, meanings, verdict)
+        self.notes += [note for note in missed if note not in self.notes]
+        return verdict
+
+    def _best(self, exercise: Exercise, meanings: list[Answer]) -> Verdict:
+        trials: dict[Answer, tuple[_Trial, list[Answer]]] = {}
+        for answer, its_rivals in self._candidates(exercise, meanings):
+            if answer not in trials:
+                trial = (self._quiz if answer.name == QUIZ else self._code)(exercise, answer)
+                trials[answer] = trial, its_rivals
+                if trial.verdict.passed:
+                    break
+        best, rivals = max(trials.values(), key=lambda pair: pair[0].merit)
+        if best.verdict.passed and best.program:
+            self._passing[exercise.name] = best.program
+        if len(meanings) > 1:
+            self._has_other_meanings.add(exercise.name)
+        self.notes += [*which_meaning(best.answer, rivals), *best.notes]
+        return best.verdict
+
+    def _candidates(
+        self, exercise: Exercise, meanings: list[Answer]
+    ) -> Iterator[tuple[Answer, list[Answer]]]:
+        """Each with the meanings that were read like it. First come those on parts that work."""
+        yield from ((answer, meanings) for answer in meanings)
+        if not any(answer.finished and answer.needs for answer in meanings):
+            return
+        # An answer may make up for its own faulty part, or rely on its own version of one.
+        parts = self._library.parts_before(self._lesson, exercise.name)
+        written = set(filter(self._reader.is_finished, parts))
+        unproven = written - self._passing.keys()
+        # A star import in the answer's code may cover a part that is supplied before it.
+        has_star = any("import *" in answer.source for answer in meanings)
+        unsure = written if has_star else unproven | (written & self._has_other_meanings)
+        for own_parts in dict.fromkeys(filter(None, map(frozenset, [unproven, unsure]))):
+            with suppress(LabError):
+                as_written = self._meanings(exercise.name, own_parts)
+                yield from ((answer, as_written) for answer in as_written)
+
+    def _meanings(self, name: str, own_parts: Collection[str] = ()) -> list[Answer]:
+        parts = self._library.parts_before(self._lesson, name)
+        found = self._reader.meanings(name, parts, own_parts)
+        return sorted(found, key=lambda a: (a.place is Place.DEFINITION, a.may_be_scratch))
 
     def _trained_model(self, exercise: Exercise) -> Verdict:
         path, content = self._notebook.path.with_name(CHECKPOINT_FILE), self._checkpoint
@@ -85,26 +151,25 @@ class ExerciseScorer:
             exercise, Program(CHECKPOINT, checkpoint_answer(path).source, file=content)
         )
 
-    def _quiz(self, exercise: Exercise, answer: Answer) -> Verdict:
-        try:
-            choices = read_choices(answer.source)
-        except LabError as error:
-            return Verdict(exercise, VerdictKind.ERROR, explanation=str(error))
-        return mark_quiz(self._library, self._lesson, choices)
+    def _quiz(self, exercise: Exercise, answer: Answer) -> _Trial:
+        choices, skipped = plain_value(answer.source, QUIZ)
+        if choices is None and skipped:
+            advice = 'Write each answer in `quiz` as a letter in quotes, as in 1: "a".'
+            verdict = Verdict(exercise, VerdictKind.ERROR, explanation=advice)
+        else:
+            verdict = mark_quiz(self._library, self._lesson, choices)
+        notes = [f"`quiz` is read and not run, so {quoted(line)} was left out." for line in skipped]
+        return _Trial(answer, verdict, notes=() if verdict.passed else tuple(notes[:3]))
 
-    def _code(self, exercise: Exercise, answer: Answer) -> Verdict:
-        program = Program(answer.name, answer.source, self._parts(exercise, answer.needs))
-        verdict = self._test(exercise, program)
+    def _code(self, exercise: Exercise, answer: Answer) -> _Trial:
+        try:
+            program = Program(answer.name, answer.source, self._parts(exercise, answer.needs))
+            verdict = self._test(exercise, program)
+        except _Unavailable as unavailable:
+            return _Trial(answer, unavailable.verdict)
         swapped = [n for n in answer.needs if n in self.verdicts and n not in self._passing]
-        if not verdict.passed and answer.finished and (own := self._as_written(exercise)):
-            # An answer may make up for its own faulty part, or rely on its own version of one.
-            attempt = self._test(exercise, own)
-            if _merit(attempt) > _merit(verdict):
-                program, verdict, swapped = own, attempt, []
-        if verdict.passed:
-            self._passing[answer.name] = program
-        self.notes += [f"`{answer.name}` was tested with the reference `{n}`." for n in swapped]
-        return verdict
+        notes = (f"`{answer.name}` was tested with the reference `{n}`." for n in swapped)
+        return _Trial(answer, verdict, program, tuple(notes))
 
     def _test(self, exercise: Exercise, program: Program) -> Verdict:
         self._key.expected(exercise.name)  # first, so that broken tests are not the student's zero
@@ -123,9 +188,6 @@ class ExerciseScorer:
             )
         return recording
 
-    def _answer(self, name: str) -> Answer | None:
-        return self._reader.answer(name, self._library.parts_before(self._lesson, name))
-
     def _parts(self, exercise: Exercise, names: tuple[str, ...]) -> tuple[Program, ...]:
         return tuple(self._part(exercise, name) for name in names)
 
@@ -142,19 +204,3 @@ class ExerciseScorer:
         if part.program is None:
             raise _Unavailable(Verdict(exercise, VerdictKind.WAITING, explanation=part.origin))
         return part.program
-
-    def _as_written(self, exercise: Exercise) -> Program | None:
-        """The answer on the notebook's own failed or untested parts, if it uses any."""
-        parts = self._library.parts_before(self._lesson, exercise.name)
-        try:
-            own = {n for n in parts if (found := self._reader.answer(n)) and found.finished}
-            answer = self._reader.answer(exercise.name, parts.keys() - (own - {*self._passing}))
-        except LabError:
-            return None
-        if answer is None or answer == self._answer(exercise.name):
-            return None
-        return Program(answer.name, answer.source, self._parts(exercise, answer.needs))
-
-
-def _merit(verdict: Verdict) -> tuple[float, bool]:
-    return verdict.credit, verdict.kind is not VerdictKind.ERROR

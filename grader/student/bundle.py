@@ -44,12 +44,16 @@ def _self_contained(answer: Answer) -> str:
     imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
     standard = PRELUDE.splitlines()
     own_imports = [line for node in imports if (line := ast.unparse(node)) not in standard]
-    lines = answer.source.splitlines()
+    if "display" in answer.uses or "get_ipython" in answer.uses:
+        own_imports.insert(
+            0, "from IPython.display import display\nfrom IPython import get_ipython"
+        )
+    lines = answer.source.split("\n")
     for node in imports:
         lines[node.lineno - 1] = ""
     code = "\n".join(lines).strip()
     uses_globals = any(isinstance(node, ast.Global) for node in ast.walk(tree))
-    if len(tree.body) - len(imports) > 1 and not uses_globals:
+    if len(tree.body) - len(imports) > 1 and not uses_globals and "import *" not in code:
         body = textwrap.indent(f"{code}\n\nreturn {answer.name}", "    ")
         code = f"def _make_{answer.name}():\n{body}\n\n\n{answer.name} = _make_{answer.name}()"
     return "\n".join([*own_imports, "", "", code]).strip()

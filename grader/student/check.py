@@ -64,6 +64,8 @@ def _exercise_name(answer: Any, lesson: Lesson, scope: Scope) -> str:
 
 def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
     exercise = session.lesson.exercises[name]
+    if isinstance(answer, Missing):
+        return Verdict(exercise, VerdictKind.ERROR, explanation=answer.reason)
     if name == QUIZ:
         return mark_quiz(session.library, session.lesson, answer)
     if name == CHECKPOINT and not Path(answer).is_file():

@@ -9,7 +9,7 @@ from grader.student.session import Session, current_session
 
 @dataclass(frozen=True)
 class Missing:
-    """Stands in for an exercise that has to be finished first."""
+    """Stands in for an exercise that has to be finished first, or whose cell does not parse."""
 
     reason: str
 

@@ -1,6 +1,5 @@
 import pytest
 
-from grader.errors import LabError
 from grader.reading.answers import AnswerReader
 from grader.reading.notebook import Cell
 from grader.reading.program import Program
@@ -20,12 +19,12 @@ CASES = {
     "a later rebinding": ["def f(): return 1", "f = f()", "f = 3"],
     "a later syntax error": ["def f(): return 1", "def f(: return 0"],
     "a lambda over the stub": [STUB, "f = lambda: 1"],
-    "a constant as it stood": ["A = 0", "A = 1", "def f(): return A", "A = 2"],
-    "a helper made afterwards": ["def f(): return g()", "def g(): return 1", "def g(): return 2"],
+    "a constant corrected later": ["A = 0", "def f(): return A", "A = 1"],
+    "a helper made afterwards": ["def f(): return g()", "def g(): return 2", "def g(): return 1"],
     "a helper below, in the same cell": ["def g(): return 0", "def f(): return g()\ndef g(): return 1"],
     "a default made afterwards": ["def f(a=A): return a", "A = 1"],
     "two versions of a constant": ["A = 2", "B = A * 3", "A = 5", "def f(): return B - A"],
-    "a table filled in place": ["T = [0]\nfor i in [0]:\n T[i] += 1", "def f(): return T[0]", "T[0] = 5"],
+    "a table filled in place": ["T = [0]\nfor i in [0]:\n T[i] += 1", "def f(): return T[0]"],
     "a list appended to": ["L = []\nL.append(1)", "def f(): return sum(L)"],
     "an increment": ["A = 0", "A += 1", "def f(): return A"],
     "a choice": ["if 2 > 1:\n A = 1\nelse:\n A = 0", "def f(): return A"],
@@ -75,6 +74,6 @@ def test_a_syntax_error_is_placed():
     assert "line 2: `return 1 +`" in problem
 
 
-def test_an_endless_chain_of_constants_is_refused():
-    with pytest.raises(LabError, match="more than 200 statements"):
-        read("a = 0\n" + "a = a + 1\n" * 5000, "def f(): return a")
+def test_a_long_chain_of_constants_is_followed():
+    answer = read("a = 0\n" + "a = a + 1\n" * 2000, "def f(): return a")
+    assert Program("f", answer.source).load()() == 2000

@@ -130,12 +130,15 @@ class InstructorTests:
             needed = {name for s in statements for name in s.needs_now | s.needs_later}
             used |= needed
             for name in sorted(needed - known):
-                answer = everywhere.answer(name, known - _GIVEN)
-                # A function may be retyped anywhere. A variable has the value that it had here.
-                if not (answer and re.search(rf"(?m)^(def|class) {name}\b", answer.source)):
-                    answer = (
-                        above.answer(name, known - _GIVEN) if above.is_finished(name) else answer
-                    )
+                answer = everywhere.definition(name, known - _GIVEN)
+                # A function may be retyped further down. All else means what it meant here.
+                is_retyped = (
+                    answer
+                    and (answer.cell or 0) >= index
+                    and re.search(rf"(?m)^(def|class) {name}\b", answer.source)
+                )
+                if not is_retyped and above.is_finished(name):
+                    answer = above.answer(name, known - _GIVEN)
                 if answer:
                     steps.append(_step(answer.source))
                     known.add(name)
