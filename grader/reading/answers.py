@@ -1,6 +1,5 @@
 """Find each answer in a notebook's cells, with the code that it needs."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +7,12 @@ from enum import Enum, auto
 from itertools import islice
 
 from grader.errors import LabError
+from grader.reading.definition import DefinitionCode, plainly_changes
 from grader.reading.gaps import BrokenCell, defined_names, gaps
 from grader.reading.given_names import PRELUDE
 from grader.reading.history import History
 from grader.reading.names import Use
-from grader.reading.needed import DefinitionAlone, NeededCode
+from grader.reading.needed import NeededCode
 from grader.reading.notebook import Cell
 from grader.reading.statements import Statement, read_statements
 
@@ -135,10 +135,10 @@ class AnswerReader:
             ):
                 yield place, end, [last]
         made = max(bindings, key=lambda at: (self._precedence(name, at), at))
-        if (definition := self._statements[made]).kind != "deletion":
-            end = bisect_right(self._statements, definition.cell, key=lambda s: s.cell)
+        if self._statements[made].kind != "deletion":
+            end = self._history.end_of_cell(made)
             after = (at for at in self._history.events[name] if made < at < end)
-            changes = [at for at in after if name in self._statements[at].names(Use.CHANGES)]
+            changes = [at for at in after if plainly_changes(self._statements[at], name)]
             yield Place.DEFINITION, end, [made, *changes]
 
     def _its_checks(self, name: str) -> list[int]:
@@ -172,7 +172,7 @@ class AnswerReader:
         end: int,
         roots: list[int],
     ) -> Answer:
-        kind = DefinitionAlone if place is Place.DEFINITION else NeededCode
+        kind = DefinitionCode if place is Place.DEFINITION else NeededCode
         needed = kind(self._history, name, end, {*parts} - {name}, own_parts)
         source, last = needed.source(roots), self._statements[roots[-1]]
         return Answer(

@@ -14,8 +14,8 @@ _DEFINED = re.compile(r"(?m)^[ \t]*+(?:(?:def|class)\s++(\w++)|(\w++)[ \t]*+=)")
 _CHANGED = re.compile(r"(?m)^(\w++)[.\[]")
 _BRINGS_CODE = re.compile(r"%(run|load|store|reset|paste|cpaste)\b|%%(writefile|file)\b")
 _RUNS_TEXT = re.compile(r"\.(run_cell|run_cell_magic|ex|push|user_ns)\b")
-_NAMESPACES = {"globals", "locals", "vars", "sys", "builtins", "__main__"}
-_PATCHED = re.compile(r"""\.(\w++)[ \t]*+=(?!=)|setattr\([^,]*+,\s*+["'](\w++)""")
+_NAMESPACES = {"globals", "locals", "vars", "builtins", "__main__"}
+_PATCHED = re.compile(r"""\.(\w++)[ \t]*+=(?!=)|setattr\([^,]{0,200}+,\s*+["'](\w++)""")
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,22 @@ def gaps(
         elif name in _CHANGED.findall(cell.cell.source):
             yield f"A cell that uses `{name}` has {cell.fault}."
     for statement in history.statements:
-        if _hides_its_names(statement, used):
+        if _hides_its_names(statement, used) and statement.source not in source:
             yield f"Grading does not run {quoted(statement.source)}, nor see what it defines."
         elif statement.kind == "demonstration":
             made = statement.names(Use.BINDS)
             missed = {n for n in made if n in used and not history.bindings[n]}
-            missed |= {name} & (made | statement.names(Use.CHANGES))
+            missed |= {name} & (made | statement.changes)
             if missed:
                 yield f"`{min(missed)}` is set under `if ready(...)`, which grading does not run."
+    for at, lacking in history.failures.items():
+        failed = history.statements[at]
+        if any(n in used for n in failed.binds | failed.changes):
+            yield f"{quoted(failed.source)} was left out: grading finds no `{lacking}`."
     attributes = set(re.findall(r"\.(\w+)", source)) if history.library_patches else set()
     for patch in (history.statements[at].source for at in history.library_patches):
-        if any(attributes.intersection(found) for found in _PATCHED.findall(patch)):
+        is_used = any(attributes.intersection(found) for found in _PATCHED.findall(patch))
+        if is_used and patch not in source:
             yield f"Grading does not run {quoted(patch)}, which changes a library."
 
 
@@ -82,5 +87,4 @@ def _hides_its_names(statement: Statement, used: Collection[str]) -> bool:
         return True
     if "globals" in calls and ".update(" in statement.source:
         return True
-    changes_names = _NAMESPACES & statement.names(Use.CHANGES)
-    return "exec" in calls or bool(changes_names and "sys.path" not in statement.source)
+    return "exec" in calls or bool(_NAMESPACES & statement.changes)

@@ -3,16 +3,20 @@
 A statement is known by its position in the notebook's list of statements.
 """
 
-from bisect import bisect_left
+import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import accumulate
 
-from grader.reading.given_names import PRELUDE_NAMES
+from grader.reading.given_names import BUILT_IN_NAMES, PRELUDE_NAMES
 from grader.reading.names import Use
 from grader.reading.statements import Statement
 
 MAX_LINKED_NAMES = 20  # that are followed for one object, or for one function's changes
+
+_GIVEN = BUILT_IN_NAMES | PRELUDE_NAMES | {"*"}
+_MAY_SKIP_A_NAME = re.compile(r"\b(if|and|or|for|while|try|with|match)\b")
 
 
 class History:
@@ -24,19 +28,25 @@ class History:
         self._changes: defaultdict[str, list[int]] = defaultdict(list)
         self._replacements: defaultdict[str, list[int]] = defaultdict(list)
         self.library_patches: list[int] = []  # such as `torch.ones = None`; they are never run
+        self.failures: dict[int, str] = {}  # statements left out, each with a name that it lacks
         self._origins: dict[str, set[str]] = {}  # the older names of each name's object
         live = {at: s for at, s in enumerate(statements) if s.kind != "demonstration"}
+        self._ever_bound = {name for s in live.values() for name in s.names(Use.BINDS)}
         self._changers = {n for s in live.values() for n in s.names(Use.DEFINES_CHANGER)}
         self._effects = _effects_of_calls(live.values(), exercises)
         for at, statement in live.items():
             self._add(at, statement)
         # Between two positions of one era, a function would find the same globals.
         read_later = {name for s in live.values() for name in s.needs_later} | {"*"}
-        turns = {at for n in read_later if len(self.events[n]) > 1 for at in self.events[n]}
+        varying = (name for name in read_later if len(self.events[name]) > 1 or name in _GIVEN)
+        turns = {at for name in varying for at in self.events[name]}
         self.eras = [0, *accumulate(at in turns for at in range(len(statements)))]
 
     def last_event(self, name: str, before: int) -> int | None:
         return _last(self.events[name], before)
+
+    def end_of_cell(self, at: int) -> int:
+        return bisect_right(self.statements, self.statements[at].cell, key=lambda s: s.cell)
 
     def replaces(self, at: int, name: str) -> bool:
         """Whether what `name` meant before this statement no longer matters after it."""
@@ -56,6 +66,9 @@ class History:
         if statement.kind == "import":
             self._add_import(at, *binds)
             return
+        if lacking := self._lacking(statement):
+            self.failures[at] = lacking
+            return
         self._add_origins(statement)
         changed = self._changed_by(statement)
         if libraries := {name for name in changed - binds if self._is_library(name)}:
@@ -68,6 +81,17 @@ class History:
                 self.bindings[name].append(at)
         for name in statement.names(Use.REPLACES) - (changed & statement.needs_now):
             self._replacements[name].append(at)
+
+    def _lacking(self, statement: Statement) -> str | None:
+        """A name for want of which it must fail, leaving an older meaning in place."""
+        lacking = statement.needs_now - self._ever_bound - _GIVEN
+        if not lacking or statement.kind != "other" or "*" in self._ever_bound:
+            return None
+        affected = statement.binds | statement.changes
+        older = [self.statements[at].kind for name in affected for at in self.events[name][-1:]]
+        is_certain = not _MAY_SKIP_A_NAME.search(statement.source)
+        has_older = 0 < len(older) == len(affected) and "stub" not in older
+        return min(lacking) if is_certain and has_older else None
 
     def _add_import(self, at: int, name: str) -> None:
         source = self.statements[at].source
@@ -92,7 +116,7 @@ class History:
                 self._origins.pop(name, None)
 
     def _changed_by(self, statement: Statement) -> set[str]:
-        changed = set(statement.names(Use.CHANGES))
+        changed = set(statement.changes)
         for function in statement.names(Use.CALLS):
             changed.update(self._effects.get(function, ()))
         for function, argument in (pair.split(" ") for pair in statement.names(Use.PASSES)):

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
 from typing import Any
 
+_ADDING_METHODS = {"add", "append", "extend", "insert", "update"}
 _CHANGING_METHODS = {
-    *("add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove"),
-    *("reverse", "setdefault", "sort", "update", "register", "eval", "load_state_dict"),
+    *("clear", "discard", "pop", "popitem", "remove", "reverse", "setdefault", "sort"),
+    *("register", "eval", "load_state_dict"),
 }
 
 
@@ -20,7 +21,8 @@ class Use(IntEnum):
     ANNOTATES = auto()
     BINDS = auto()  # perhaps, as in one branch of an `if`
     REPLACES = auto()  # binds for certain
-    CHANGES = auto()  # in place, as in `table[0] = 1`
+    CHANGES = auto()  # in place, as in `table[0] = 1` or `table.append(1)`
+    CHANGES_BY_CALL = auto()  # as in `setattr(model, ...)` or `table.pop()`
     CHANGES_LATER = auto()
     CALLS = auto()
     SHARES = auto()  # gives its object another name, as in `cls = Model`
@@ -108,7 +110,7 @@ class _Scope:
                 self._pending += [ast.Name(name, ast.Load()) for name in names - local]
             elif use in (Use.READS, Use.READS_LATER):
                 self.uses[Use.READS_LATER] |= names - local
-            elif use is Use.CHANGES_LATER or (use is Use.CHANGES and is_later):
+            elif use is Use.CHANGES_LATER or (use in _CHANGES and is_later):
                 self.uses[Use.CHANGES_LATER] |= names - local
             elif use in _ALWAYS_TAKEN or (use in _TAKEN_IF_RUN and not is_later):
                 self.uses[use] |= names
@@ -127,7 +129,7 @@ class _Scope:
         if not isinstance(node, ast.Lambda):
             self._define(node)
             self._annotate([*parameters.values(), node.returns])
-            if parameters.keys() & (inner.uses[Use.CHANGES] | inner.uses[Use.CHANGES_LATER]):
+            if any(parameters.keys() & inner.uses[use] for use in (*_CHANGES, Use.CHANGES_LATER)):
                 self.uses[Use.DEFINES_CHANGER].add(node.name)
 
     def class_(self, node: ast.ClassDef) -> None:
@@ -172,13 +174,15 @@ class _Scope:
         called = node.func.attr if isinstance(node.func, ast.Attribute) else callee
         is_torchs_in_place = called.endswith("_") and callee in ("torch", "nn", "init")
         if node.args and (called in ("setattr", "delattr") or is_torchs_in_place):
-            self._note(Use.CHANGES, node.args[0])
+            self._note(Use.CHANGES_BY_CALL, node.args[0])
 
     def _call_of_method(self, function: ast.expr) -> None:
         if isinstance(function, ast.Attribute) and (owner := root_name(function, False)):
             self.uses[Use.CALLS_METHOD].add(f"{owner} {function.attr}")
-            if function.attr in _CHANGING_METHODS or function.attr.endswith("_"):
+            if function.attr in _ADDING_METHODS or function.attr.endswith("_"):
                 self.uses[Use.CHANGES].add(owner)
+            elif function.attr in _CHANGING_METHODS:
+                self.uses[Use.CHANGES_BY_CALL].add(owner)
 
     def member(self, node: ast.Attribute | ast.Subscript) -> None:
         if type(node.ctx) is not ast.Load:
@@ -211,8 +215,9 @@ class _Scope:
         self._pending += ast.iter_child_nodes(node)
 
 
+_CHANGES = {Use.CHANGES, Use.CHANGES_BY_CALL}
 _ALWAYS_TAKEN = {Use.ANNOTATES, Use.DEFINES_CHANGER}
-_TAKEN_IF_RUN = {Use.CHANGES, Use.CALLS, Use.PASSES, Use.CALLS_METHOD}
+_TAKEN_IF_RUN = {*_CHANGES, Use.CALLS, Use.PASSES, Use.CALLS_METHOD}
 _READERS: dict[type, Callable[[_Scope, Any], None]] = {
     **dict.fromkeys([ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda], _Scope.function),
     **dict.fromkeys([ast.ListComp, ast.SetComp, ast.DictComp], _Scope.comprehension),

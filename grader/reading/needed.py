@@ -8,7 +8,7 @@ from grader.reading.given_names import BUILT_IN_NAMES, PRELUDE_NAMES
 from grader.reading.history import History
 from grader.reading.names import Use
 
-MAX_STEPS = 100_000  # for one answer: a step looks at one statement, for one name
+MAX_LOOKUPS = 100_000  # of names, for one meaning of an answer
 
 _ITSELF = ""  # in place of a name: the statement's own needs
 _Step = tuple[int, str]  # a statement's position, and the name for which it is needed
@@ -34,6 +34,7 @@ class NeededCode:
         self._end = end
         self._parts = parts
         self._own_parts = own_parts
+        self._lookups = 0
         self._first: defaultdict[int, set[int]] = defaultdict(set)  # what must run before each
 
     def source(self, roots: Collection[int]) -> str:
@@ -43,16 +44,14 @@ class NeededCode:
             # TorchScript reads annotations. Nothing else evaluates them.
             annotated = [(at, self._statements[at].names(Use.ANNOTATES)) for at in self._first]
             self._gather([s for at, names in annotated for s in self._before(at, names)])
-        statements = (self._statements[at] for at in _in_running_order(self._first))
+        statements = (self._statements[at] for at in in_running_order(self._first))
         return "\n\n".join(statement.source for statement in statements)
 
     def _gather(self, roots: list[_Step]) -> None:
-        eras, steps = self._history.eras, 0
+        eras = self._history.eras
         pending = [(root, self._end) for root in roots]
         seen: set[tuple[_Step, int]] = set()
         while pending:
-            if (steps := steps + 1) > MAX_STEPS:
-                raise LabError(f"`{self._name}` takes more than {MAX_STEPS:,} steps to read.")
             step, called_at = pending.pop()
             if (step, eras[called_at]) in seen:
                 continue
@@ -60,21 +59,24 @@ class NeededCode:
             at, name = step
             if name:
                 pending += [(earlier, called_at) for earlier in self._older(at, name)]
-                if not self._runs(at, name) or ((at, _ITSELF), eras[called_at]) in seen:
+                if not self._runs(at) or ((at, _ITSELF), eras[called_at]) in seen:
                     continue
                 seen.add(((at, _ITSELF), eras[called_at]))
             pending += [(needed, called_at) for needed in self._needs(at, called_at)]
-            if self._calls_at_once(at):  # and those functions find the globals as they are then
+            if Use.CALLS in self._statements[at].uses:  # and finds the globals as they are then
                 pending.append(((at, _ITSELF), at))
 
-    def _runs(self, at: int, name: str) -> bool:
-        return self._statements[at].kind != "earlier"
+    def _count(self) -> None:
+        self._lookups += 1
+        if self._lookups > MAX_LOOKUPS:
+            raise LabError(f"Reading `{self._name}` takes more than {MAX_LOOKUPS:,} look-ups.")
 
-    def _calls_at_once(self, at: int) -> bool:
-        return Use.CALLS in self._statements[at].uses
+    def _runs(self, at: int) -> bool:
+        return self._statements[at].kind != "earlier"
 
     def _older(self, at: int, name: str) -> list[_Step]:
         """What `name` meant before, if the statement may leave that or only changes it."""
+        self._count()
         if self._statements[at].kind == "earlier" and name in self._parts:
             self.parts.add(name)
         if self._history.replaces(at, name):
@@ -82,7 +84,7 @@ class NeededCode:
         if (last := self._history.last_event(name, at)) is None:
             self.parts.update({name} if name in self._parts else ())
             return []
-        self._order(at, last, name)
+        self._order(at, last)
         return [(last, name)]
 
     def _needs(self, at: int, called_at: int) -> Iterator[_Step]:
@@ -99,7 +101,7 @@ class NeededCode:
         for name in names:
             is_its_own = name in self._statements[at].binds
             for step in self._look_up(name, at, may_follow=not is_its_own):
-                self._order(at, *step)
+                self._order(at, step[0])
                 yield step
             yield from self._changes_after(at, name)
 
@@ -109,8 +111,8 @@ class NeededCode:
         is_read_here = change is not None and change > at and not self._is_supplied(name)
         return [(change, name)] if change and is_read_here and name != self._name else []
 
-    def _order(self, at: int, first: int, name: str) -> None:
-        if self._runs(first, name) and self._runs(at, name):
+    def _order(self, at: int, first: int) -> None:
+        if self._runs(first) and self._runs(at):
             self._first[at].add(first)
 
     def _is_supplied(self, name: str) -> bool:
@@ -120,11 +122,14 @@ class NeededCode:
 
     def _look_up(self, name: str, at: int, may_follow: bool) -> list[_Step]:
         """With `may_follow`, a name that is only made further down is taken from there."""
+        self._count()
         self.names.add(name)
-        last = self._history.last_event(name, at)
+        last, bindings = self._history.last_event(name, at), self._history.bindings[name]
+        if bindings and at <= bindings[0] and name not in self._parts:
+            last = None  # a change above the name's first binding has nothing to work on
         if name in self._parts and (last is None or self._is_supplied(name)):
             self.parts.add(name)
-            if self._is_supplied(name) or not self._history.bindings[name]:
+            if self._is_supplied(name) or not bindings:
                 return []
         steps = [] if last is None else [(last, name)]
         if last is None and may_follow and name not in BUILT_IN_NAMES:
@@ -135,12 +140,11 @@ class NeededCode:
         if not (bindings := self._history.bindings[name]):
             star = self._history.last_event("*", len(self._statements))
             return [] if star is None or name in PRELUDE_NAMES else [(star, "*")]
-        made = self._statements[bindings[0]]
-        if name in PRELUDE_NAMES and made.kind == "other":
+        made = bindings[0]
+        if name in PRELUDE_NAMES and self._statements[made].kind == "other":
             return []
-        changed = self._history.last_change(name, bindings[0] + 1, len(self._statements))
-        is_with_it = changed is not None and self._statements[changed].cell == made.cell
-        return [(max(changed or 0, bindings[0]) if is_with_it else bindings[0], name)]
+        changed = self._history.last_change(name, made + 1, self._history.end_of_cell(made))
+        return [(max(changed or made, made), name)]
 
     def _star_imports(self, name: str, at: int, last: int | None) -> list[_Step]:
         """They may bind anything, but are not run on the chance that they replace a `def`."""
@@ -151,43 +155,7 @@ class NeededCode:
         return [(star, "*")] if is_open else []
 
 
-class DefinitionAlone(NeededCode):
-    """A definition with its helpers as they were written, whatever else was done to them."""
-
-    def _runs(self, at: int, name: str) -> bool:
-        statement = self._statements[at]
-        if statement.kind == "stub" and name != self._name:
-            return at == self._history.bindings[name][-1] == self._history.bindings[name][0]
-        is_direct = name in statement.binds or name in statement.names(Use.CHANGES)
-        return is_direct and statement.kind != "deletion"
-
-    def _calls_at_once(self, at: int) -> bool:
-        return False
-
-    def _older(self, at: int, name: str) -> list[_Step]:
-        statement = self._statements[at]
-        is_made = name in statement.binds and statement.kind != "import" and self._runs(at, name)
-        if name == self._name or is_made:
-            return []
-        if self._runs(at, name):
-            return super()._older(at, name)
-        last = self._history.last_event(name, at)
-        return [] if last is None else [(last, name)]
-
-    def _changes_after(self, at: int, name: str) -> list[_Step]:
-        return []
-
-    def _is_supplied(self, name: str) -> bool:
-        return name in self._parts and name not in self._own_parts
-
-    def _look_up(self, name: str, at: int, may_follow: bool) -> list[_Step]:
-        return [] if name == self._name else super()._look_up(name, at, may_follow)
-
-    def _star_imports(self, name: str, at: int, last: int | None) -> list[_Step]:
-        return []
-
-
-def _in_running_order(first: dict[int, set[int]]) -> list[int]:
+def in_running_order(first: dict[int, set[int]]) -> list[int]:
     """Notebook order, except that what a statement needs at once moves ahead of it."""
     ordered: dict[int, None] = {}
     entered: set[int] = set()

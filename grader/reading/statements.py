@@ -34,6 +34,10 @@ class Statement(NamedTuple):
         return _NONE if self.kind in ("earlier", "demonstration") else self.names(Use.BINDS)
 
     @property
+    def changes(self) -> frozenset[str]:
+        return self.names(Use.CHANGES) | self.names(Use.CHANGES_BY_CALL)
+
+    @property
     def needs_now(self) -> frozenset[str]:
         return self.names(Use.READS)
 

@@ -38,8 +38,8 @@ REBIND = [
     "oldN = f\ndef f(x): return oldN(x) + N",
     "oldN = h\ndef h(x): return oldN(x) * 2 + B",
     "def moreN(x, k): return g(x) + k\nf = functools.partial(moreN, k=A)",
-    "def wrapN(fn):\n    @functools.wraps(fn)\n    def inner(x): return fn(x) + B\n    return inner\n"
-    "f = wrapN(f)",
+    "def wrapN(fn):\n    @functools.wraps(fn)\n    def inner(x): return fn(x) + B\n"
+    "    return inner\nf = wrapN(f)",
     "def twice(fn): return lambda x: fn(x) * 2\n@twice\ndef g(x): return h(x) + N",
     "from operator import neg as h",
     "from operator import *\ndef h(x): return add(x, N)",

@@ -45,6 +45,18 @@ CASES = {
     "a demonstration": ["A = 1", "if ready(g):\n A = 2", "def f(): return A"],
     "an answer turned into Markdown": [Cell("def f(): return 1", "markdown", "f")],
     "code quoted in Markdown": ["def f(): return 1", Cell("def f(): return 0", "markdown")],
+    "a global as it was at a call": ["A = 1\ndef g(): return A", "B = g()\nA = 2", "def f(): return g() - B"],
+    "a built-in replaced after a call": ["def g(): return abs(3)\nB = g()", "def abs(x): return 4", "def f(): return g() - B"],
+    "a rebinding that failed": ["def g(): return 1\nf = g", "f = mistyped"],
+    "a change above the first binding": ["T[0] = 5", "def f(t=T): return t[0]", "T = [1]"],
+    "a method that changes its object": ["class C:\n def set(self): self.a = 1\nc = C()", "def f(): return c.a", "c.set()"],
+    "a try-out of the answer that fills its cache": ["C = {}\ndef f(n=1):\n C[n] = n\n return len(C)", "check(f)", "f(2)"],
+    "a check in the answer's block": ["if True:\n def f(): return 1\n check(f)"],
+    "many magics": ["!ls \\\n -l\n" * 300 + "def f(): return 1"],
+    "a magic with a lone quote": ["!echo it's (\ndef f(): return len('''\\n!''') - 1"],
+    "a timed assignment": ["A = %time 1", "def f(): return A"],
+    "pasted prompts": [">>> def f():\n...     return 1"],
+    "a star import that is missing": ["from not_installed import *", "def f(): return abs(1)"],
     "deep nesting elsewhere": ["x = " + "(" * 5000 + ")" * 5000, "def f(): return 1"],
 }  # fmt: skip
 

@@ -115,6 +115,20 @@ def test_a_messy_notebook_is_graded_on_its_answers(scorer, tmp_path):
     assert points(scorer.score(draft.save(tmp_path, "copy (1).ipynb"))) == FULL
 
 
+def test_a_pass_that_only_the_kernel_could_give_is_noted(scorer, tmp_path):
+    draft = Draft().replace("SelfAttention", "return attention", "return deleted_helper")
+    assert scorer.score(draft.save(tmp_path)).notes == []
+    draft.change("SelfAttention_tests", outputs=[{"data": {"text/plain": ["3.0"]}}])
+    [note] = scorer.score(draft.save(tmp_path)).notes
+    assert "The saved output of `check(SelfAttention)` shows a pass" in note
+
+
+def test_a_definition_that_was_spoilt_before_its_check_still_counts(scorer, tmp_path):
+    score = scorer.score(Draft().insert("softmax", "softmax = None").save(tmp_path))
+    assert points(score) == FULL
+    assert "`softmax` counts as it stood at its last definition" in score.notes[0]
+
+
 def test_a_quiz_earns_a_share_for_each_question(scorer, tmp_path):
     assert points(scorer.score(Draft().replace("quiz", '"c"', '"a"').save(tmp_path)))["quiz"] == 1.5
     unquoted = scorer.score(Draft().replace("quiz", '"c"', "c").save(tmp_path))

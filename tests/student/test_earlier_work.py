@@ -40,6 +40,23 @@ def test_without_solutions_it_names_the_exercise_to_finish(open_lesson, capsys):
     assert "waits for earlier work" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("broken", ["attention", "softmax"])
+def test_a_syntax_error_in_the_saved_answer_is_named(open_lesson, tmp_path, capsys, broken):
+    Draft().replace(broken, "return ", "return (").save(tmp_path / "01_attention")
+    open_lesson("2", solutions=False).run("earlier('attention')")
+    assert f"defines `{broken}` has a syntax error ('(' was never" in capsys.readouterr().out
+
+
+def test_a_later_experiment_reaches_neither_earlier_nor_a_bundle(library, open_lesson, tmp_path):
+    draft = signed_draft().append("def attention(q, k, v): return q, k")
+    draft.replace("softmax", "return ", "display(x); return ").save(tmp_path / "01_attention")
+    assert open_lesson("2").run("earlier('attention')").__doc__.startswith("Mine.")
+    bundle(library, tmp_path, tmp_path / BUNDLE)
+    bundled = runpy.run_path(str(tmp_path / BUNDLE))
+    assert bundled["attention"].__doc__.startswith("Mine.")
+    assert bundled["softmax"](torch.zeros(1)) == 1
+
+
 def test_earlier_gives_nothing_from_this_lesson(open_lesson):
     with pytest.raises(LabError, match="not an exercise of a lesson before"):
         open_lesson("1").run("earlier('softmax')")
