@@ -73,8 +73,11 @@ class AnswerReader:
         The `parts` are listed and not included, but for `own_parts`. A stub is given only if
         there is nothing else. Raises LabError if no meaning can be read within the limits.
         """
-        found, refusal = [], None
+        found: list[Answer] = []
+        refusal = None
         for place, end, roots in self._places(name):
+            if place is Place.CHECK and found and self._is_settled(found[0], end):
+                continue
             try:
                 found.append(self._read(name, parts, own_parts, place, end, roots))
             except LabError as error:
@@ -140,6 +143,11 @@ class AnswerReader:
             after = (at for at in self._history.events[name] if made < at < end)
             changes = [at for at in after if plainly_changes(self._statements[at], name)]
             yield Place.DEFINITION, end, [made, *changes]
+
+    def _is_settled(self, answer: Answer, at: int) -> bool:
+        """Whether nothing that it uses is bound or changed from `at` on."""
+        events = self._history.events
+        return all(events[name][-1] < at for name in answer.uses | {"*"} if events[name])
 
     def _its_checks(self, name: str) -> list[int]:
         """The last one, and the lesson's own or else the first."""

@@ -39,13 +39,13 @@ class DefinitionCode:
         while pending:
             if (at := pending.pop()) not in first:
                 now, later = self._statements[at].needs_now, self._statements[at].needs_later
-                first[at] = {maker for name in now for maker in self._makers(name, at)} - {at}
+                first[at] = {maker for name in now for maker in self._makers(name, at, at)} - {at}
                 pending += first[at]
-                pending += (maker for name in later for maker in self._makers(name, self._end))
+                pending += (maker for name in later for maker in self._makers(name, self._end, at))
         return "\n\n".join(self._statements[at].source for at in in_running_order(first))
 
-    def _makers(self, name: str, at: int) -> list[int]:
-        """What gives `name` the value that it has at `at`, or first has after it."""
+    def _makers(self, name: str, at: int, reader: int) -> list[int]:
+        """What gives `name` the value that it has at `at`, or first has after it, for `reader`."""
         self.names.add(name)
         if name in self._supplied:
             self.parts.add(name)
@@ -55,7 +55,7 @@ class DefinitionCode:
         count = bisect_left(bindings, at)
         if not count and name in BUILT_IN_NAMES:
             return []
-        if not count and bindings[:1] == [at] and at != self._end:
+        if not count and bindings[:1] == [reader]:
             bindings = bindings[1:2]  # as for `a += 1` in a cell that was moved up
         if not bindings:
             return self._history.events["*"][:MAX_LINKED_NAMES]

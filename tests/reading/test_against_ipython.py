@@ -63,6 +63,8 @@ CORRECT = [
     *("T[0] = N", "T = {0: N}", "T.update({0: N})", "U = T\nU[0] = N", "T |= {0: B}"),
     *("L.append(N)", "L = [A, N]", "L += [N]", "M = [N]\nL = M\nM.append(1)", "A = f(1) % 7"),
     "for A in range(N): pass",
+    "A = N\nT[0] = h(1) % 7\nA = 1",
+    "def hN(): return B\nB = N\nL.append(hN())\nB = 2",
     "if A % 2:\n    B = N",
     "try:\n    import not_installed as B\nexcept ImportError:\n    B = N",
     "def set_a(a):\n    global A\n    A = a\ndef configure(): set_a(N)\nconfigure()",
