@@ -59,7 +59,7 @@ def _inverted(m: Mismatch) -> Finding | None:
 
 def _constant(m: Mismatch) -> Finding | None:
     if np.unique(m.got).size == 1 and np.unique(m.wanted).size > 1:
-        return _pattern("constant", constant=m.got.flat[0].item())
+        return _pattern("constant", constant=m.got.flat[0].item() + 0)
     return None
 
 

@@ -56,8 +56,7 @@ SENTENCES: dict[str, str] = {
     "layers have a bias.",
     "missing parameter": "Your module has no parameter {missing:names}. Everything that is "
     "learned must be made in `__init__` and stored on `self`.",
-    "extra parameter": "Your module would train {extra:names}, which the exercise does not list. "
-    "Only what should be learned belongs among the parameters.",
+    "extra parameter": "Your module would train {extra:names}, which the exercise does not list.",
     "shared parameter": "`{name}` and `{other}` are one and the same parameter, and each needs "
     "its own.",
     "not shared": "`{name}` should be the very same parameter as `{other}`.",

@@ -95,7 +95,7 @@ class _Wording(Formatter):
         return f"{factor:.4g}" + (f", which is {' or '.join(readings)} here" if readings else "")
 
     def as_numbers(self, array: np.ndarray | np.generic) -> str:
-        forms: Any = {"float_kind": "{:.5g}".format, "int_kind": str}
+        forms: Any = {"float_kind": _number, "int_kind": str}
         text = np.array2string(
             np.asarray(array), separator=", ", threshold=2 * MAX_LISTED, formatter=forms
         )
@@ -125,6 +125,11 @@ class _Wording(Formatter):
 
     def as_meaning(self, message: str) -> str:
         return f" {meaning_of(message, self._facts['line'])}".rstrip()
+
+
+def _number(x: float) -> str:
+    """A count is given in full."""
+    return str(int(x)) if float(x).is_integer() and abs(x) < 1e15 else f"{x:.5g}"
 
 
 def _products(numbers: Sequence[int], sizes: Mapping[str, int]) -> str:

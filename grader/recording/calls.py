@@ -74,7 +74,9 @@ def _show(value: object) -> str:
         is_small = value.numel() <= MAX_SHOWN_ELEMENTS // (4 if value.is_floating_point() else 1)
         return _show_numbers(value.tolist()) if is_small else f"<shape {tuple(value.shape)}>"
     if isinstance(value, list | tuple) and len(value) <= MAX_SHOWN_ELEMENTS:
-        return repr(value) if all(type(x) is int for x in value) else "…"
+        is_short = len(value) <= 3 or all(type(x) is int for x in value)
+        items = ", ".join(map(_show, value if is_short else [*value[:2], ...]))
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
     if isinstance(value, float):
         return f"{value:.4g}"
     return repr(value) if isinstance(value, int | str | torch.dtype | None) else "…"

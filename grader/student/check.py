@@ -14,7 +14,6 @@ from grader.student.earlier import Missing, find_earlier
 from grader.student.names_used import names_used
 from grader.student.result import CheckResult, present
 from grader.student.session import Session, current_session
-from grader.student.undefined import Undefined
 from grader.student.validate import in_time
 
 Scope = Mapping[str, Any]
@@ -79,7 +78,7 @@ def _verdict_in_time(session: Session, name: str, answer: Any, scope: Scope) -> 
 
 def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
     exercise = session.lesson.exercises[name]
-    if isinstance(answer, Undefined):
+    if isinstance(answer, Missing):
         return Verdict(exercise, VerdictKind.ERROR, explanation=answer.reason)
     if name == QUIZ:
         return mark_quiz(session.library, session.lesson, answer)

@@ -5,42 +5,33 @@ Validate shows only the cells of checks, where such an exercise would be a bare 
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
-from grader.errors import LabError
 from grader.reading.answers import AnswerReader
 from grader.reading.notebook import Cell
-
-
-@dataclass(frozen=True)
-class Undefined:
-    reason: str
-
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise LabError(self.reason)
+from grader.student.earlier import Missing
 
 
 class StandIns:
-    """Keeps an `Undefined` under each exercise's name in `scope`, until a cell defines it."""
+    """Keeps a `Missing` under each exercise's name in `scope`, until a cell defines it."""
 
     def __init__(self, own: Collection[str], earlier: Iterable[str], scope: dict[str, Any]) -> None:
         """An earlier lesson's exercise gets one only if the cell that fetches it fails."""
         self._scope = scope
         self._awaited = [name for name in (*own, *earlier) if name not in scope]
         for name in own:
-            scope.setdefault(name, Undefined(f"No cell above this check has defined `{name}`."))
+            scope.setdefault(name, Missing(f"No cell above this check has defined `{name}`."))
 
     def after_cell(self, source: str, error: BaseException | None) -> None:
         for name in self._awaited:
             # A `return` that has slipped out of its function is refused after the `def` has run.
             is_lost = isinstance(error, SyntaxError) or self._is_undefined(name)
             if error and is_lost and _tries_to_define(source, name):
-                self._scope[name] = Undefined(_reason(name, source, error))
+                self._scope[name] = Missing(_reason(name, source, error))
         self._awaited = list(filter(self._is_undefined, self._awaited))
 
     def _is_undefined(self, name: str) -> bool:
-        return name not in self._scope or isinstance(self._scope[name], Undefined)
+        return name not in self._scope or isinstance(self._scope[name], Missing)
 
 
 def _tries_to_define(source: str, name: str) -> bool:

@@ -1,6 +1,5 @@
 import pytest
 
-from grader.errors import LabError
 from grader.reading.answers import AnswerReader
 from grader.reading.notebook import Cell
 from grader.reading.program import Program
@@ -20,12 +19,12 @@ CASES = {
     "a later rebinding": ["def f(): return 1", "f = f()", "f = 3"],
     "a later syntax error": ["def f(): return 1", "def f(: return 0"],
     "a lambda over the stub": [STUB, "f = lambda: 1"],
-    "a constant as it stood": ["A = 0", "A = 1", "def f(): return A", "A = 2"],
-    "a helper made afterwards": ["def f(): return g()", "def g(): return 1", "def g(): return 2"],
+    "a constant corrected later": ["A = 0", "def f(): return A", "A = 1"],
+    "a helper made afterwards": ["def f(): return g()", "def g(): return 2", "def g(): return 1"],
     "a helper below, in the same cell": ["def g(): return 0", "def f(): return g()\ndef g(): return 1"],
     "a default made afterwards": ["def f(a=A): return a", "A = 1"],
     "two versions of a constant": ["A = 2", "B = A * 3", "A = 5", "def f(): return B - A"],
-    "a table filled in place": ["T = [0]\nfor i in [0]:\n T[i] += 1", "def f(): return T[0]", "T[0] = 5"],
+    "a table filled in place": ["T = [0]\nfor i in [0]:\n T[i] += 1", "def f(): return T[0]"],
     "a list appended to": ["L = []\nL.append(1)", "def f(): return sum(L)"],
     "an increment": ["A = 0", "A += 1", "def f(): return A"],
     "a choice": ["if 2 > 1:\n A = 1\nelse:\n A = 0", "def f(): return A"],
@@ -46,6 +45,18 @@ CASES = {
     "a demonstration": ["A = 1", "if ready(g):\n A = 2", "def f(): return A"],
     "an answer turned into Markdown": [Cell("def f(): return 1", "markdown", "f")],
     "code quoted in Markdown": ["def f(): return 1", Cell("def f(): return 0", "markdown")],
+    "a global as it was at a call": ["A = 1\ndef g(): return A", "B = g()\nA = 2", "def f(): return g() - B"],
+    "a built-in replaced after a call": ["def g(): return abs(3)\nB = g()", "def abs(x): return 4", "def f(): return g() - B"],
+    "a rebinding that failed": ["def g(): return 1\nf = g", "f = mistyped"],
+    "a change above the first binding": ["T[0] = 5", "def f(t=T): return t[0]", "T = [1]"],
+    "a method that changes its object": ["class C:\n def set(self): self.a = 1\nc = C()", "def f(): return c.a", "c.set()"],
+    "a try-out of the answer that fills its cache": ["C = {}\ndef f(n=1):\n C[n] = n\n return len(C)", "check(f)", "f(2)"],
+    "a check in the answer's block": ["if True:\n def f(): return 1\n check(f)"],
+    "many magics": ["!ls \\\n -l\n" * 300 + "def f(): return 1"],
+    "a magic with a lone quote": ["!echo it's (\ndef f(): return len('''\\n!''') - 1"],
+    "a timed assignment": ["A = %time 1", "def f(): return A"],
+    "pasted prompts": [">>> def f():\n...     return 1"],
+    "a star import that is missing": ["from not_installed import *", "def f(): return abs(1)"],
     "deep nesting elsewhere": ["x = " + "(" * 5000 + ")" * 5000, "def f(): return 1"],
 }  # fmt: skip
 
@@ -75,6 +86,6 @@ def test_a_syntax_error_is_placed():
     assert "line 2: `return 1 +`" in problem
 
 
-def test_an_endless_chain_of_constants_is_refused():
-    with pytest.raises(LabError, match="more than 200 statements"):
-        read("a = 0\n" + "a = a + 1\n" * 5000, "def f(): return a")
+def test_a_long_chain_of_constants_is_followed():
+    answer = read("a = 0\n" + "a = a + 1\n" * 2000, "def f(): return a")
+    assert Program("f", answer.source).load()() == 2000
