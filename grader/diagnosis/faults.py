@@ -140,7 +140,7 @@ def _shape(got: Value, expected: Value, reference: RecordedTest) -> Finding:
 
 def _cut_short(got: Array, wanted: Array) -> Finding | None:
     """Whether one is the other, with entries added at an end of one axis."""
-    if got.ndim != wanted.ndim or min(got.size, wanted.size) < 2:
+    if got.ndim != wanted.ndim or min(got.size, wanted.size) < 1 + (got.dtype.kind != "i"):
         return None
     axes = [axis for axis in range(got.ndim) if got.shape[axis] != wanted.shape[axis]]
     if len(axes) != 1:

@@ -8,6 +8,7 @@ SYMPTOMS = {
     "If NaN:": (Basis.NOT_FINITE,),
     "If numbers:": (Basis.PATTERN, Basis.EXAMPLE),
 }
+_TYPES = ("wrong type", "wrong dtype")  # they rank as a wrong shape does
 _NEEDS_NONE = (Basis.CONTRACT, Basis.CHANGED_INPUT, Basis.CLAIM, Basis.SIDE_EFFECT)
 
 
@@ -18,7 +19,7 @@ def hint_for(finding: Finding, hints: str, is_first_test: bool) -> str:
         opening = next((words for words in SYMPTOMS if paragraph.startswith(words)), None)
         if opening is None:
             general = paragraph
-        elif finding.basis in SYMPTOMS[opening]:
+        elif finding.basis in SYMPTOMS[opening] and finding.kind not in _TYPES:
             return paragraph.removeprefix(opening).strip()
     # It speaks of what the test adds to those before it.
     fails_at_once = is_first_test and finding.basis is Basis.ERROR

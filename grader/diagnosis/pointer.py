@@ -19,6 +19,7 @@ class Reason(Enum):
 
     FIRST_WRONG = auto()
     OTHER_NUMBER = auto()
+    REPEATS = auto()
     LAYER = auto()
     PARAMETER = auto()
     RAISES = auto()
@@ -93,17 +94,19 @@ def _at_result(
         return _at(Reason.CHANGES_DTYPE, trace, _changes_of_dtype(trace, results))
     if discarded := _discarded(trace, number):
         return _at(Reason.DISCARDS, trace, [*discarded, *failed.suspects(results)[:1]])
-    if pointer := _at_suspects(failed, number, results):
+    if pointer := _at_suspects(failed, results):
         return pointer
     if finding.basis is Basis.SHAPE and (pointer := _at_branch(trace, passed(), number)):
         return pointer
     if call.loop_line != NO_LINE and finding.clue and finding.clue.kind in _LENGTHS:
         return _pointer(Reason.LOOP, number, [call.loop_line, call.last_line])
     made_at = [trace.steps[index].line for index in results]
+    if results[0] in failed.good:  # it is returned too early, or in the wrong place
+        return _pointer(Reason.WRONG_RESULT, number, [call.last_line, *made_at])
     return _pointer(Reason.WRONG_RESULT, number, [*made_at, call.last_line])
 
 
-def _at_suspects(failed: Comparison, call: int, results: Sequence[int]) -> Pointer | None:
+def _at_suspects(failed: Comparison, results: Sequence[int]) -> Pointer | None:
     steps = failed.trace.steps
     if not (suspects := failed.suspects(results)):
         return None
@@ -116,6 +119,9 @@ def _at_suspects(failed: Comparison, call: int, results: Sequence[int]) -> Point
     parents = {parent for index in used for parent in steps[index].parents}
     given = sorted(filter(failed.is_setting, parents), reverse=True)
     lines = [steps[i].line for i in (first, *independent[:2], *computed[:1], *given)]
+    call = steps[suspects[-1] if not failed.trace.calls[steps[first].call].results else first].call
+    if repeated := failed.repeats_before(first):
+        return _pointer(Reason.REPEATS, call, [steps[repeated[-1]].line, *lines])
     reason = Reason.OTHER_NUMBER if first in failed.good else Reason.FIRST_WRONG
     return _pointer(Reason.LAYER if steps[first].kind is StepKind.LAYER else reason, call, lines)
 
@@ -129,8 +135,8 @@ def _is_a_part(step: Step) -> bool:
 def _without_a_wrong_result(failed: Comparison, passed: PassedTrace) -> Pointer | None:
     """The results are random, or what is wrong is something else that the answer does."""
     trace = failed.trace
-    for number, call in enumerate(trace.calls if failed.right.is_random else ()):
-        if pointer := _at_suspects(failed, number, call.results):
+    for call in trace.calls if failed.right.is_random else ():
+        if pointer := _at_suspects(failed, call.results):
             return pointer
     layers = _where(trace, lambda step: step.kind is StepKind.LAYER)
     misnamed = [index for index in _where(trace, lambda _: True) if failed.is_misnamed(index)]
@@ -138,8 +144,9 @@ def _without_a_wrong_result(failed: Comparison, passed: PassedTrace) -> Pointer 
     return (
         _at(Reason.LAYER, trace, [index for index in layers if index in failed.suspects([index])])
         or _at(Reason.OTHER_NUMBER, trace, misnamed)
-        or _at(Reason.CUTS_GRADIENT, trace, cut)
+        or _at(Reason.CUTS_GRADIENT, trace, [] if failed.right.detaches else cut)
         or _at_branch(trace, passed(), len(trace.calls) - 1)
+        or _at_suspects(failed, _where(trace, lambda _: True))
     )
 
 

@@ -24,6 +24,7 @@ class RightSteps:
     results: list[list[tuple[str, Summary]]] = field(default_factory=list)
     milestones: list[tuple[str, int, Summary]] = field(default_factory=list)  # words, and the call
     is_random: bool = False
+    detaches: bool = False  # a result
 
     @classmethod
     def gather(cls, reference: Trace, others: Sequence[Trace], words: Mapping[str, str]) -> Self:
@@ -46,7 +47,8 @@ class RightSteps:
             if not is_one_number(step) and step.call < len(numbers)
             for summary in (_marked(step), *_opposite(step))
         ]
-        certain, random = _certain(reference), after_chance(reference)
+        random = after_chance(reference)
+        returned = [index for call in reference.calls for index in call.results]
         results = [
             [
                 (form_of(step := reference.steps[i]), [] if i in random else _rounded(step.summary))
@@ -63,9 +65,10 @@ class RightSteps:
             [
                 (name, step.call, _rounded(step.summary))
                 for text, name in words.items()
-                for step in _named(text, certain)
+                for step in _named(text, reference)
             ],
-            any(index in random for call in reference.calls for index in call.results),
+            any(index in random for index in returned),
+            any(reference.steps[index].cuts_gradient for index in reference.behind(returned)),
         )
 
 
@@ -81,7 +84,7 @@ class Matcher:
         values, numbers = self._known(step.call)
         if not step.summary:
             return False
-        if is_one_number(step) or step.shown in ("()", "(1,)"):
+        if is_one_number(step) or step.shown == "()":
             # To divide by a number is to multiply by its inverse.
             size, room = step.summary[0], min(self._room(step), 1e-4)
             if any((np.abs(numbers - x) <= room * x).any() for x in (size, 1 / (size or np.inf))):
@@ -145,7 +148,8 @@ def form_of(step: Step) -> str:
     return step.shown + step.dtype if step.dtype.startswith("torch.") else ""
 
 
-def _named(text: str, steps: Sequence[Step]) -> list[Step]:
+def _named(text: str, trace: Trace) -> list[Step]:
+    steps = _certain(trace)
     if text.isidentifier():
         assigned = [step for step in steps if text in step.names]
         last_line = {step.call: step.line for step in assigned}
@@ -154,8 +158,8 @@ def _named(text: str, steps: Sequence[Step]) -> list[Step]:
     text = " ".join(text.split())
     ends = [step.expression for step in steps if step.expression and text.endswith(step.expression)]
     made = [step for step in steps if ends and step.expression == max(ends, key=len)]
-    within = {parent for step in made for parent in step.parents}
-    return [step for step in made if not any(steps[i] is step for i in within if i < len(steps))]
+    on_the_way = {id(trace.steps[parent]) for step in made for parent in step.parents}
+    return [step for step in made if id(step) not in on_the_way]
 
 
 def _opposite(step: Step) -> list[Summary]:

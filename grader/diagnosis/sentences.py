@@ -137,6 +137,7 @@ _RIGHT = "the checker's right answers"
 LISTING_SENTENCES: dict[str, str] = {
     "first wrong": f"Start at →: it computes a value that none of {_RIGHT} has.",
     "other number": f"Start at →: in {_RIGHT}, a variable of that name holds another number.",
+    "repeats": "Start at →: it gives the very numbers that an earlier line gave. Should it?",
     "layer": f"Start at →: {_RIGHT} make that layer with other arguments.",
     "parameter": "→ is the line that sets that attribute.",
     "raises": "→ is the line at which it stops.",

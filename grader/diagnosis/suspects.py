@@ -5,6 +5,7 @@ result, are not good, and lead to nothing good: a right detour rejoins a good va
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -40,10 +41,16 @@ class Comparison:
             if step.kind is StepKind.INPUT or self.matcher.has_value(step)
         }
 
+    @cached_property
+    def _assignments(self) -> Counter[tuple[int, str]]:
+        return Counter((step.call, name) for step in self._steps for name in step.names)
+
     def is_misnamed(self, index: int) -> bool:
         """Whether right answers have a variable of its name, and always another number in it."""
         step = self._steps[index]
         if not (is_one_number(step) and step.summary and step.names):
+            return False
+        if self._assignments[step.call, step.names[0]] > 1:  # it varies, here as there
             return False
         name, size = plain_name(step.names[0]), step.summary[0]
         named = self.right.named_numbers
@@ -81,11 +88,28 @@ class Comparison:
             ):
                 found.add(index)
                 waiting += self._steps[index].parents
-        return [
-            index
-            for index in sorted(found - self._cleared)
-            if self._can_be_blamed(index) and (index not in self.good or self.is_misnamed(index))
-        ]
+        unknown = found - self.good - self._cleared
+        wrong = (index for index in found if index in unknown or self.is_misnamed(index))
+        return sorted(filter(self._can_be_blamed, wrong))
+
+    def repeats_before(self, index: int) -> list[int]:
+        """The good values that a step is given, and which an earlier line had already computed."""
+        steps, found, waiting = self._steps, [], list(self._steps[index].parents)
+        while waiting:
+            step = steps[at := waiting.pop()]
+            if step.kind is StepKind.REARRANGED or (
+                step.line == steps[index].line and step.summary
+            ):
+                waiting += step.parents
+            elif step.names and self.is_vouched_for(at) and not self.is_setting(at):
+                earlier = [s for s in steps[:at] if s.call == step.call and s.summary]
+                twins = [
+                    s.summary
+                    for s in earlier
+                    if s.line not in (step.line, NO_LINE) and s.shown == step.shown
+                ]
+                found += [at] * bool(self.matcher.near(step, twins).all(1).any())
+        return found
 
     def is_vouched_for(self, index: int) -> bool:
         """Whether it is good, and could hardly be so by chance."""
@@ -99,6 +123,10 @@ class Comparison:
         """Whether it only holds its numbers in other places than a right answer does."""
         return self._steps[index].kind in _MOVES or self.matcher.has_numbers(self._steps[index])
 
+    def _is_in_constructor(self, step: Step) -> bool:
+        calls = self.trace.calls[step.call : step.call + 1]
+        return not any(call.results for call in calls)
+
     def _is_same(self, step: Step, form: str, summary: list[float]) -> bool:
         if form and form_of(step) != form:
             return False
@@ -111,6 +139,8 @@ class Comparison:
         )
         if step.kind is StepKind.LAYER:  # one of a kind that they don't use may well be right
             return step.shown in self.right.layers
+        if step.kind in (StepKind.REARRANGED, StepKind.RANDOM) and self._is_in_constructor(step):
+            return False  # it copies or fills parameters, which the test then sets
         if step.is_uniform and self._levels[index] < 3:  # a blank, to be filled in
             return False
         return is_comparable and step.line != NO_LINE and step.kind not in _NO_EVIDENCE
@@ -139,7 +169,7 @@ class Comparison:
         if abs(step.summary[1]) in (0, 1) and is_small_integer:
             return 0
         if index in self.good:
-            return self._levels[index]
+            return 0 if self.is_misnamed(index) else self._levels[index]
         # The right numbers, in a layout of its own, out of two tensors: those were lined up right.
         tensors = [p for p in step.parents if self._levels[p] == 3]
         is_product = step.kind is StepKind.COMPUTED and len(tensors) > 1

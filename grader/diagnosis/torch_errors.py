@@ -17,7 +17,7 @@ _MEANINGS_AT_A_LINE = (
     ),
     (
         r"must match the (existing )?size",
-        r"^(?!.*keepdim).*\.(sum|mean|a?max|a?min|var|std|norm|logsumexp)\(.*(dim|-1)",
+        r"^(?!.*keepdim).*\.(sum|mean|a?max|a?min|var|std|norm|logsumexp|any|all)\(.*(dim|-1)",
         "Two shapes don't broadcast: lined up from the right, their sizes must be equal or 1. A "
         "reduction drops its axis unless it is given `keepdim=True`.",
     ),

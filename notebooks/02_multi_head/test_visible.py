@@ -6,6 +6,19 @@ to be compared with a recording of the reference.
 
 import torch
 
+OUTPUT = "The output (your first result)"
+WEIGHTS = "The table of weights (your second result)"
+VALUES = {
+    "split_heads": {
+        "heads": ("Your result", "batch heads length d_head", "... heads length d_head")
+    },
+    "merge_heads": {"merged": ("Your result", "batch length d_model", "... length d_model")},
+    "MultiHeadAttention": {
+        "output": (OUTPUT, "batch queries d_model", "... queries d_model"),
+        "weights": (WEIGHTS, "batch heads queries keys", "... heads queries keys"),
+    },
+}
+
 
 def draw_widths(sample):
     heads, d_head = sample.sizes("heads d_head")
@@ -20,8 +33,8 @@ def draw_tokens(sample, leading="batch"):
 def test_split_one_token(split_heads, sample, expect):
     """One token's channels are shared out among the heads.
 
-    Head 0 should get the first `d_head` channels as they are, head 1 the next `d_head`, and so on.
-    The result's axes are (batch, heads, length, d_head), and here the length is 1.
+    If numbers: Head 0 should get the first `d_head` channels, and head 1 the next `d_head`. At
+    which channel does each of your heads start?
     """
     heads, _, d_model = draw_widths(sample)
     (batch,) = sample.sizes("batch")
@@ -31,8 +44,7 @@ def test_split_one_token(split_heads, sample, expect):
 def test_split_sentences(split_heads, sample, expect):
     """Every head gets its share of every token.
 
-    One token works, so look at what happens to the length axis. Each head should hold all the
-    tokens, in their order.
+    One token works. With several, does each head hold all the tokens, in their order?
     """
     expect(heads=split_heads(*draw_tokens(sample)))
 
@@ -40,7 +52,8 @@ def test_split_sentences(split_heads, sample, expect):
 def test_split_follows_n_heads(split_heads, sample, expect):
     """`n_heads` may be anything that divides `d_model`, from 1 to `d_model` itself.
 
-    Other sizes work. The result should keep all its axes, even one of size 1.
+    Other sizes work. Does the result keep all its axes, even one of size 1, and does every size
+    come from the arguments?
     """
     batch, length = sample.sizes("batch length", low=7)
     x = sample(batch, length, sample.named(d_model=6))
@@ -51,11 +64,11 @@ def test_split_follows_n_heads(split_heads, sample, expect):
 def test_split_with_other_leading_axes(split_heads, sample, expect):
     """There may be several leading axes, or none.
 
-    One batch axis works, so your code may count axes from the front, or expect exactly three.
+    One batch axis works. Does your code count axes from the front, or expect exactly three?
     """
-    x, n_heads = draw_tokens(sample, "groups batch")
-    expect(heads=split_heads(x[0, 0], n_heads))
-    expect(heads=split_heads(x[:2, :2], n_heads))
+    x, n_heads = draw_tokens(sample, leading="")
+    expect(heads=split_heads(x, n_heads))
+    expect(heads=split_heads(sample(2, 2, *x.shape).transpose(0, 1), n_heads))
 
 
 def test_split_gradient(split_heads, sample, expect):
@@ -82,8 +95,8 @@ def draw_heads(sample, leading="batch"):
 def test_merge_one_token(merge_heads, sample, expect):
     """One token's heads are laid end to end.
 
-    All of head 0's channels should come first, as they are, then all of head 1's, and so on. The
-    result's axes are (batch, length, d_model), and here the length is 1.
+    If numbers: All of head 0's channels should come first, then all of head 1's. Where does each of
+    your heads end up?
     """
     heads, d_head, _ = draw_widths(sample)
     (batch,) = sample.sizes("batch")
@@ -93,7 +106,8 @@ def test_merge_one_token(merge_heads, sample, expect):
 def test_merge_sentences(merge_heads, sample, expect):
     """Every token collects its own channels from every head.
 
-    One token works, so look at the length axis: it stands between the two axes that are joined.
+    If numbers: One token works. With several, the length axis stands between the two axes that are
+    joined. Is it moved out of the way first?
     """
     expect(merged=merge_heads(draw_heads(sample)))
 
@@ -101,21 +115,21 @@ def test_merge_sentences(merge_heads, sample, expect):
 def test_merge_axes_of_size_one(merge_heads, sample, expect):
     """One head, one channel in each head or one sentence works.
 
-    Larger sizes work, so an axis is probably dropped when its size is 1.
+    Larger sizes work. Is an axis dropped when its size is 1?
     """
-    x = draw_heads(sample)
-    for part in (x[:, :1], x[..., :1], x[:1]):
-        expect(merged=merge_heads(part.contiguous()))
+    size = sample.integer(3, 6)
+    for shape in ((2, 1, size, 6), (2, 6, size, 1), (1, 2, size, 6)):
+        expect(merged=merge_heads(sample(*shape)))
 
 
 def test_merge_with_other_leading_axes(merge_heads, sample, expect):
     """There may be several leading axes, or none.
 
-    One batch axis works, so your code may count axes from the front, or expect exactly four.
+    One batch axis works. Does your code count axes from the front, or expect exactly four?
     """
-    x = draw_heads(sample, "groups batch")
-    expect(merged=merge_heads(x[0, 0]))
-    expect(merged=merge_heads(x[:2, :2].contiguous()))
+    x = draw_heads(sample, leading="")
+    expect(merged=merge_heads(x))
+    expect(merged=merge_heads(sample(2, 2, *x.shape).transpose(0, 1)))
 
 
 def test_merge_gradient(merge_heads, sample, expect):
@@ -174,8 +188,7 @@ def expect_whole_tokens(expect, linear, diagnosis):
 def test_weights_of_one_head(MultiHeadAttention, sample, expect):
     """With one head, the weights are as in lesson 1, with an axis for the head.
 
-    The second result should be (batch, heads, queries, keys): the softmax, over the keys, of scaled
-    scores that come from `w_q` and `w_k`, each applied once.
+    If shape: The weights have an axis for the heads, even when there is only one.
     """
     layer, x = draw_one_head(MultiHeadAttention, sample)
     output, weights = layer(x, x, x)
@@ -184,8 +197,9 @@ def test_weights_of_one_head(MultiHeadAttention, sample, expect):
         expect.same(
             first,
             second,
-            "Two calls with the same input give different results. This layer has no dropout, "
-            "makes no new layers in `forward`, and keeps nothing from one call to the next.",
+            "Two calls with the same input give different results. There should be no dropout "
+            "here. Is a layer made afresh in `forward`, or is something kept from one call to the "
+            "next?",
         )
     for name in ("w_q", "w_k"):
         _, changed = results_with_negated(getattr(layer, name), layer, x)
@@ -199,23 +213,22 @@ def test_weights_of_one_head(MultiHeadAttention, sample, expect):
 def test_weights_of_several_heads(MultiHeadAttention, sample, expect):
     """Each head has its own weights.
 
-    One head works, so look at what depends on the number of heads. Each head should score its own
-    run of `d_head` neighbouring channels of the projected tokens, scale by that width, and take its
-    own softmax.
+    The weights of a single head passed the test before this one. What changes in your code when
+    there are several?
     """
     layer, x = draw_layer(MultiHeadAttention, sample)
     for linear in (layer.w_q, layer.w_k, layer.w_v):
         expect_whole_tokens(
             expect,
             linear,
-            "`w_q`, `w_k` or `w_v` is given something other than `d_model` channels. Every head "
-            "should read the whole token, so look at the order of projecting and splitting.",
+            "`w_q`, `w_k` or `w_v` is given something other than `d_model` channels, and every "
+            "head should read the whole token. What is your order of projecting and splitting?",
         )
     expect_whole_tokens(
         expect,
         layer.w_o,
-        "What reaches `w_o` is not `d_model` channels wide. Each token's heads should lie end to "
-        "end by then: not added up, not averaged, and not still on an axis of their own.",
+        "What reaches `w_o` is not `d_model` channels wide. Do each token's heads lie end to end "
+        "by then?",
     )
     expect(weights=layer(x, x, x)[1])
 
@@ -223,8 +236,8 @@ def test_weights_of_several_heads(MultiHeadAttention, sample, expect):
 def test_output_of_one_head(MultiHeadAttention, sample, expect):
     """With one head, the output is the average of the projected values, projected once more.
 
-    Your weights are right, so follow the values: through `w_v`, the weighted average and `w_o`,
-    once each and in that order, with nothing else added or applied.
+    If numbers: The weights passed the tests before this one. What happens to the values on their
+    way to the output?
     """
     layer, x = draw_one_head(MultiHeadAttention, sample)
     output, _ = layer(x, x, x)
@@ -239,16 +252,16 @@ def test_output_of_one_head(MultiHeadAttention, sample, expect):
     expect.same(
         (output + results_with_negated(layer.w_o, layer, x)[0]) / 2,
         layer.w_o.bias.expand(x.shape),
-        "Your output is not simply what `w_o` returns. That layer should be called once, as the "
-        "very last step, with nothing added or applied afterwards.",
+        "Your output is not that of `w_o`, applied once as the very last step. Is it left out or "
+        "used twice, or is something added or applied afterwards?",
     )
 
 
 def test_output_of_several_heads(MultiHeadAttention, sample, expect):
     """The heads' results are merged, and then projected.
 
-    Your weights are right, and so is the output of one head. Look at how the values are split, and
-    how the results are joined: each token's heads should lie end to end when they reach `w_o`.
+    The weights passed the earlier tests, and so did the output of a single head. How are the values
+    split, and how are the heads' results joined?
     """
     layer, x = draw_layer(MultiHeadAttention, sample)
     expect(output=layer(x, x, x)[0])
@@ -257,7 +270,7 @@ def test_output_of_several_heads(MultiHeadAttention, sample, expect):
 def test_three_different_inputs(MultiHeadAttention, sample, expect):
     """`query`, `key` and `value` each play their own part.
 
-    It works when all three are the same tensor, so check which input goes into which projection.
+    It works when all three are the same tensor. Which input goes into which projection?
     """
     layer, query = draw_layer(MultiHeadAttention, sample)
     key, value, other = (sample(*query.shape) for _ in range(3))
@@ -277,16 +290,16 @@ def test_three_different_inputs(MultiHeadAttention, sample, expect):
     expect.same(
         weights,
         changed["value"][1],
-        "Your weights change when only the argument `value` does. They should depend on `query` "
-        "and `key` alone.",
+        "Your weights differ between two calls with the same `query` and `key`, and another "
+        "`value`. They should depend on `query` and `key` alone.",
     )
 
 
 def test_queries_and_keys_differ_in_number(MultiHeadAttention, sample, expect):
     """The queries may come from one sequence, and the keys and values from another.
 
-    Equal lengths work, so one length is being used in place of the other. The keys and values have
-    a length of their own, and the output has the queries'.
+    Equal lengths work. The keys and values have a length of their own, and the output has the
+    queries'. Is one length used in place of the other?
     """
     layer, inputs = draw_two_sequences(MultiHeadAttention, sample)
     output, weights = layer(*inputs)
@@ -302,15 +315,16 @@ def test_sentences_stay_apart(MultiHeadAttention, sample, expect):
     expect.same(
         output[0],
         layer(y, y, y)[0][0],
-        "One sentence's output changes when the other sentences of its batch do. Axis 0 is the "
-        "batch: check that it is never mixed up with the tokens or the heads.",
+        "One sentence's output differs between two batches that both hold it. Is axis 0, the "
+        "batch, mixed up with the tokens or the heads?",
     )
 
 
 def test_layer_is_reusable(MultiHeadAttention, sample, expect):
     """One layer serves one input after another, in training and in evaluation.
 
-    The first call works. Nothing should be kept from it, and nothing should depend on the mode.
+    This test calls one layer on a batch, then on a single longer sentence, and then after
+    `.eval()`. Is something kept between calls, or is an axis of size 1 dropped?
     """
     layer, x = draw_layer(MultiHeadAttention, sample)
     expect(output=layer(x, x, x)[0])
@@ -322,7 +336,7 @@ def test_layer_is_reusable(MultiHeadAttention, sample, expect):
 def test_layer_with_other_leading_axes(MultiHeadAttention, sample, expect):
     """There may be several leading axes, or none.
 
-    One batch axis works, so your code may count axes from the front, or expect exactly three.
+    One batch axis works. Does your code count axes from the front, or expect exactly three?
     """
     layer, x = draw_layer(MultiHeadAttention, sample)
     for tokens in (x[0], sample(2, 2, *x.shape[1:])):
@@ -333,11 +347,15 @@ def test_layer_with_other_leading_axes(MultiHeadAttention, sample, expect):
 def test_layer_with_large_scores(MultiHeadAttention, sample, expect):
     """Large scores don't overflow.
 
-    Ordinary inputs work. The scores should not be cut off, and the softmax needs the protection
-    that you wrote in lesson 1.
+    If NaN: Ordinary inputs work. Does the softmax that you use here shift each row by an amount of
+    its own, as in lesson 1?
+
+    If numbers: Ordinary inputs work, and here the scores are large. Are they cut off or rounded on
+    the way?
     """
     layer, x = draw_layer(MultiHeadAttention, sample)
-    expect(output=layer(12 * x, 12 * x, x)[0], tolerance=5e-3)
+    large = torch.cat([x[:1], 30 * x[1:]])  # the first sentence stays ordinary
+    expect(output=layer(large, large, x)[0], tolerance=2e-3)
 
 
 def test_layer_learns(MultiHeadAttention, sample, expect):
@@ -349,8 +367,8 @@ def test_layer_learns(MultiHeadAttention, sample, expect):
     expect.gradients(output, layer, query=query, key=key, value=value)
     expect.that(
         weights.requires_grad,
-        "The weights that you return are cut off from autograd, for example by `.detach()` or "
-        "`no_grad`. Gradients should flow through both results.",
+        "The weights that you return carry no gradient, and gradients should flow through both "
+        "results. Are they cut off by `.detach()` or `no_grad`?",
     )
 
 

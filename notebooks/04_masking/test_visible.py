@@ -6,9 +6,29 @@ to be compared with a recording of the reference.
 
 import torch
 
+OUTPUT = "The output (your first result)"
+WEIGHTS = "The table of weights (your second result)"
+VALUES = {
+    "padding_mask": {"mask": ("Your mask", "batch 1 1 keys", "... keys")},
+    "causal_mask": {"mask": ("Your mask", "queries keys")},
+    "decoder_mask": {"mask": ("Your mask", "batch 1 queries keys", "... queries keys")},
+    "masked_attention": {
+        "output": (OUTPUT, "batch queries d_v", "batch heads queries d_v", "... queries d_v"),
+        "weights": (WEIGHTS, "batch queries keys", "batch heads queries keys", "... queries keys"),
+    },
+    "MaskedMultiHeadAttention": {
+        "output": (OUTPUT, "batch queries d_model"),
+        "weights": (WEIGHTS, "batch heads queries keys"),
+        "weights_of_first": ("The first sentence's table of weights", "heads queries keys"),
+    },
+}
+NO_GRADIENT = (
+    "The weights that you return carry no gradient, and gradients should flow through both "
+    "results. Are they cut off by `.detach()` or `no_grad`?"
+)
 NOT_REPEATABLE = (
-    "The same call gives a different output the second time. Nothing should be random, as dropout "
-    "is, and no mask or result should be kept from one call to the next."
+    "The same call gives a different output the second time. Is something random, as dropout is, "
+    "or is a mask or a result kept from one call to the next?"
 )
 
 
@@ -44,8 +64,8 @@ def near(a, b):
 def test_padding_on_the_right(padding_mask, sample, expect):
     """Real tokens are True and pads are False.
 
-    The mask must line up with scores of shape (batch, heads, queries, keys). It is the same for
-    every head and every query, and a sentence's tokens are its keys.
+    If shape: The mask must line up with scores of shape (batch, heads, queries, keys), and a
+    sentence's tokens are its keys.
     """
     expect(mask=padding_mask(draw_ids(sample), 0))
 
@@ -53,8 +73,8 @@ def test_padding_on_the_right(padding_mask, sample, expect):
 def test_padding_with_another_id(padding_mask, sample, expect):
     """`pad_id` says which id is the padding.
 
-    A `pad_id` of 0 works. Here it is another number, and every other id is a real token: 0, the
-    ids below `pad_id` and the ids above it.
+    A `pad_id` of 0 works. Here it is another number. Is every other id a real token in your mask,
+    be it 0, lower or higher?
     """
     pad_id = sample.integer(3, 9)
     expect(mask=padding_mask(draw_ids(sample, pad_id), pad_id))
@@ -63,8 +83,7 @@ def test_padding_with_another_id(padding_mask, sample, expect):
 def test_padding_anywhere(padding_mask, sample, expect):
     """Pads may stand on the left, or between real tokens.
 
-    Pads at the end work. Judge each token by its own id, not by its position, by a count, or by
-    what comes before it.
+    Pads at the end work. Is each token judged by its own id, or by its position or a count?
     """
     expect(mask=padding_mask(draw_ids(sample, pads="left"), 0))
     expect(mask=padding_mask(draw_ids(sample, pads="inside"), 0))
@@ -73,7 +92,7 @@ def test_padding_anywhere(padding_mask, sample, expect):
 def test_padding_of_one_sentence(padding_mask, sample, expect):
     """A batch of one keeps its four axes, and the mask is on the device of `ids`.
 
-    A larger batch works, so look for something that drops the axes of size 1.
+    If shape: A larger batch works. Does a step drop the axes of size 1?
     """
     ids = draw_ids(sample)[-1:]
     expect(mask=padding_mask(ids, 0))
@@ -101,7 +120,7 @@ def explain_triangle(expect, mask):
     )
     expect.that(
         mask.diagonal(0, -2, -1).all(),
-        "Your mask is False on the diagonal, so a real token can't see itself.",
+        "Your mask is False somewhere on the diagonal, so a real token can't see itself.",
     )
     expect.that(
         not (~mask).tril(-1).any(),
@@ -111,10 +130,7 @@ def explain_triangle(expect, mask):
 
 
 def test_causal_triangle(causal_mask, sample, expect):
-    """A query sees itself and the keys before it.
-
-    The mask is a plain boolean table, with a row for each query and a column for each key.
-    """
+    """A query sees itself and the keys before it."""
     mask = causal_mask(sample.named(length=sample.integer(3, 11)))
     expect(mask=mask)
     explain_triangle(expect, mask)
@@ -123,7 +139,7 @@ def test_causal_triangle(causal_mask, sample, expect):
 def test_causal_of_several_lengths(causal_mask, sample, expect):
     """Each call gets the length that it asks for, even a length of 1.
 
-    One length works. Nothing should be kept from an earlier call, and no axis dropped.
+    One length works. Is something kept from an earlier call, or is an axis of size 1 dropped?
     """
     for length in (sample.integer(2, 9), sample.integer(12, 30), 1):
         expect(mask=causal_mask(length))
@@ -139,9 +155,8 @@ def test_causal_on_a_device(causal_mask, sample, expect):
 def test_decoder_without_padding(decoder_mask, sample, expect):
     """With no padding, every sentence gets the causal triangle.
 
-    The result is one boolean table that obeys both masks. The padding mask brings the axis for the
-    sentences, and the causal mask the rows for the queries. They broadcast as they are, so check
-    that both are used, with no axis added or removed.
+    If shape: The result should be one boolean table, and the padding mask and the causal mask
+    broadcast to its shape as they are.
     """
     mask = decoder_mask(draw_ids(sample, pads="none"), 0)
     expect(mask=mask)
@@ -151,8 +166,8 @@ def test_decoder_without_padding(decoder_mask, sample, expect):
 def test_decoder_padded_on_the_right(decoder_mask, sample, expect):
     """A pad's column is False, and its row is like any other.
 
-    Sentences without padding work. A pad is hidden as a key from every query of its own sentence,
-    itself included. As a query it still sees the real tokens before it.
+    Sentences without padding work. Is a pad hidden as a key from every query of its own sentence,
+    while as a query it still sees the real tokens before it?
     """
     expect(mask=decoder_mask(draw_ids(sample), 0))
 
@@ -160,8 +175,8 @@ def test_decoder_padded_on_the_right(decoder_mask, sample, expect):
 def test_decoder_padded_anywhere(decoder_mask, sample, expect):
     """Pads on the left or in the middle are hidden too.
 
-    Pads at the end work. Judge each key by its own id, and make no exception for a row that ends up
-    all False.
+    Pads at the end work. Is each key judged by its own id, with no exception for a row that ends up
+    all False?
     """
     expect(mask=decoder_mask(draw_ids(sample, pads="left"), 0))
     expect(mask=decoder_mask(draw_ids(sample, pads="inside"), 0))
@@ -170,7 +185,8 @@ def test_decoder_padded_anywhere(decoder_mask, sample, expect):
 def test_decoder_with_another_id(decoder_mask, sample, expect):
     """`pad_id` says which id is the padding.
 
-    A `pad_id` of 0 works. Here it is another number, and every other id is a real token, even 0.
+    A `pad_id` of 0 works. Here it is another number. Is every other id a real token in your mask,
+    be it 0, lower or higher?
     """
     pad_id = sample.integer(3, 9)
     expect(mask=decoder_mask(draw_ids(sample, pad_id), pad_id))
@@ -179,7 +195,7 @@ def test_decoder_with_another_id(decoder_mask, sample, expect):
 def test_decoder_on_a_device(decoder_mask, sample, expect):
     """A batch of one keeps its four axes, and the mask is on the device of `ids`.
 
-    A larger batch works, so look for something that drops the axes of size 1.
+    If shape: A larger batch works. Does a step drop the axes of size 1?
     """
     ids = draw_ids(sample)[-1:]
     expect(mask=decoder_mask(ids, 0))
@@ -201,32 +217,27 @@ def explain_weights(expect, weights, mask):
     expect.that(
         weights.isfinite().all(),
         "Your weights hold NaN or infinity, though every query has a visible key. A score of +∞ "
-        "does that, and so does 0 × ∞. Check the sign of your fill, and whether you multiply by "
-        "it.",
+        "does that, and so does 0 × ∞. What is the sign of your fill, and do you multiply by it?",
     )
     expect.that(
         weights.any(),
-        "All your weights are 0, though every query has a visible key. Either your steps disagree "
-        "on what True means, or what you do to empty rows also hits rows that are only partly "
-        "blocked.",
+        "All your weights are 0, though every query has a visible key. Do your steps agree on what "
+        "True means, and does what you do to empty rows spare the others?",
     )
     expect.that(
         visible.any(),
-        "The blocked keys get all the weight, and the visible ones none. True means may attend, so "
-        "check which entries you replace, and that you replace them with something very low.",
+        "The blocked keys get all the weight, and the visible ones none. True means may attend. "
+        "Which entries do you replace, and with what?",
     )
     expect.that(
         not blocked.any(),
-        "Keys that the mask blocks still have weights other than 0. For that weight to vanish, the "
-        "softmax itself must see a hugely negative score there. Is the mask used, and in the right "
-        "places? Is the fill low enough, and is the filled tensor the one that you go on with?",
+        "Keys that the mask blocks still have weights other than 0. Does the softmax see a hugely "
+        "negative score in just those places?",
     )
     expect.that(
         near(weights.sum(-1), 1),
-        "Blocked keys get weight 0, but a query's other weights don't sum to 1. The softmax must "
-        "share its total among that query's visible keys alone: check its axis, that the blocked "
-        "scores are hugely negative by then (print your fill), and that nothing rescales the "
-        "weights afterwards.",
+        "Blocked keys get weight 0, but a query's other weights don't sum to 1. Is the softmax's "
+        "total taken over just that query's visible keys, and is nothing rescaled afterwards?",
     )
 
 
@@ -235,8 +246,8 @@ def explain_empty_rows(expect, weights, mask):
     empty = weights[~mask.expand(weights.shape).any(-1)]
     expect.that(
         not empty.isnan().any(),
-        "A query with no visible key gets NaN weights, which is what 0/0 gives: a softmax of "
-        "nothing but −∞, or a division by that row's total. Such a query should get zeros.",
+        "A query with no visible key gets NaN weights, and should get zeros. NaN is what 0/0 "
+        "gives. Is there a softmax of nothing but −∞, or a division by that row's total?",
     )
     expect.that(
         not empty.any(),
@@ -248,8 +259,7 @@ def explain_empty_rows(expect, weights, mask):
 def test_attention_blocks_keys(masked_attention, sample, expect):
     """Blocked keys get weight 0, and the visible ones share a weight of 1.
 
-    Among the visible keys, the weights should be lesson 1's: dot products, divided once by √d_k,
-    and one softmax for each query.
+    If numbers: Among the visible keys, the weights should be lesson 1's. Are the scores?
     """
     qkv, shape = draw_qkv(sample)
     mask = draw_mask(sample, *shape)
@@ -267,7 +277,7 @@ def test_attention_blocks_keys(masked_attention, sample, expect):
 def test_attention_without_a_mask(masked_attention, sample, expect):
     """With no mask, every key is visible.
 
-    A mask works. Without one, `mask` is None, and the result should be lesson 1's attention.
+    A mask works. What does your code do when `mask` is None?
     """
     qkv, _ = draw_qkv(sample)
     output, weights = masked_attention(*qkv)
@@ -278,8 +288,8 @@ def test_attention_without_a_mask(masked_attention, sample, expect):
 def test_attention_with_leading_axes(masked_attention, sample, expect):
     """Each sentence and each head may have a mask of its own.
 
-    One sentence works, so look for an axis that is counted from the front, or a mask that is
-    reshaped. This one already has the shape of the scores.
+    One sentence works, and this mask already has the shape of the scores. Is an axis counted from
+    the front, or is the mask reshaped?
     """
     qkv, shape = draw_qkv(sample, "batch heads")
     output, weights = masked_attention(*qkv, draw_mask(sample, *shape))
@@ -289,8 +299,8 @@ def test_attention_with_leading_axes(masked_attention, sample, expect):
 def test_attention_with_stretched_masks(masked_attention, sample, expect):
     """A mask's axes of size 1 stretch, as in the padding and decoder masks.
 
-    A mask with the scores' full shape works. Indexing with a mask does not broadcast it, and nor
-    does a reshape.
+    A mask with the scores' full shape works. Do you index with the mask, or reshape it, where it
+    needs to broadcast?
     """
     qkv, (batch, _, queries, keys) = draw_qkv(sample, "batch heads")
     for shape in ((batch, 1, 1, keys), (batch, 1, queries, keys)):
@@ -300,8 +310,8 @@ def test_attention_with_stretched_masks(masked_attention, sample, expect):
 def test_attention_with_shorter_masks(masked_attention, sample, expect):
     """A mask with fewer axes lines up from the right, as the causal mask does.
 
-    Masks with four axes work. One with fewer is (heads, queries, keys), (queries, keys) or (keys,),
-    and needs no axes added.
+    Masks with four axes work. These are (queries, keys), (heads, queries, keys) and (keys,), and
+    they broadcast as they are. Do you add axes to them, or count theirs from the front?
     """
     qkv, shape = draw_qkv(sample, "batch heads")
     for first in (2, 1, 3):
@@ -311,8 +321,8 @@ def test_attention_with_shorter_masks(masked_attention, sample, expect):
 def test_attention_with_equal_scores(masked_attention, sample, expect):
     """Only the mask decides what is blocked, even if a score is 0 or a row is even.
 
-    Here one query and one key are zero vectors, and the first query may see every key. Don't
-    recognise a blocked key or an empty row by its numbers.
+    Here one query and one key are zero vectors. Do you recognise a blocked key or an empty row by
+    its numbers, and not by the mask?
     """
     (q, k, v), shape = draw_qkv(sample)
     mask = draw_mask(sample, *shape)
@@ -324,8 +334,7 @@ def test_attention_with_equal_scores(masked_attention, sample, expect):
 def test_attention_with_an_empty_row(masked_attention, sample, expect):
     """A query with no visible key gets zero weights and a zero output.
 
-    Masks without an empty row work. An empty row should be zero in both results, and should have no
-    effect on the other rows.
+    Masks without an empty row work. Does what you do to an empty row leave the other rows alone?
     """
     qkv, shape = draw_qkv(sample, "batch")
     mask = draw_mask(sample, *shape)
@@ -335,8 +344,8 @@ def test_attention_with_an_empty_row(masked_attention, sample, expect):
     explain_empty_rows(expect, weights, mask)
     expect.that(
         not output[0, 1].any(),
-        "A query with no visible key gets an output other than zero. Clear its weights before "
-        "they meet the values, not after.",
+        "A query with no visible key gets an output other than zero. Are its weights zero by the "
+        "time they meet the values?",
     )
 
 
@@ -346,13 +355,17 @@ def test_attention_gradients(masked_attention, sample, expect):
     q, k, v = (x.requires_grad_() for x in qkv)
     mask = draw_mask(sample, *shape)
     mask[0] = True
-    output, _ = masked_attention(q, k, v, mask)
+    output, weights = masked_attention(q, k, v, mask)
     expect(output=output)
+    expect.that(weights.requires_grad, NO_GRADIENT)
     expect.gradients(output, q=q, k=k, v=v)
 
 
 def test_attention_gradients_with_an_empty_row(masked_attention, sample, expect):
-    """Gradients stay finite when a query has no visible key."""
+    """Gradients stay finite when a query has no visible key.
+
+    If NaN: An entry that is replaced sends no gradient back, but one that has −∞ added to it does.
+    """
     qkv, shape = draw_qkv(sample)
     q, k, v = (x.requires_grad_() for x in qkv)
     mask = draw_mask(sample, *shape)
@@ -365,8 +378,8 @@ def test_attention_gradients_with_an_empty_row(masked_attention, sample, expect)
 def test_attention_dtype_and_device(masked_attention, sample, expect):
     """The results keep the inputs' dtype and device, in half precision too.
 
-    Float32 works. Your fill must fit the scores' own dtype, and nothing that you combine with the
-    scores or the weights may turn them into float32 for good.
+    float32 works. Does every constant fit into float16, and does everything that meets the scores
+    or the weights have their dtype?
     """
     qkv, shape = draw_qkv(sample)
     mask = draw_mask(sample, *shape)
@@ -388,16 +401,15 @@ def test_attention_with_high_blocked_scores(masked_attention, sample, expect):
     expect.same(
         ordinary,
         weights,
-        "Your weights change when a blocked key's score rises to 10¹². That score must be gone "
-        "before any maximum, exponential or total is taken. Subtracting a fixed amount won't "
-        "remove it, and after the softmax it has already squeezed the visible weights to 0.",
+        "Your weights change when a blocked key's score rises to 10¹². Is that score gone before "
+        "any maximum, exponential or total is taken? Subtracting a fixed amount doesn't remove it.",
     )
 
 
 def test_attention_with_extreme_visible_scores(masked_attention, sample, expect):
     """Visible keys get the weight, however low or high their scores.
 
-    Ordinary scores work, and here they are about ±10¹². They must not be cut off or rounded.
+    If numbers: Ordinary scores work, and here they are about ±10¹². Are they cut off or rounded?
     """
     (q, k, v), (queries, keys) = draw_qkv(sample)
     k[:, 0] = 1e6 * torch.tensor(2 + sample.rng.permutation(keys))
@@ -408,20 +420,46 @@ def test_attention_with_extreme_visible_scores(masked_attention, sample, expect)
     expect(weights=weights, output=output)
     expect.that(
         weights.isfinite().all(),
-        "Scores of about ±10¹² give NaN or infinity. Before `exp`, each row needs a shift of its "
-        "own, by its highest visible score.",
+        "Scores of about ±10¹² give NaN or infinity. Before `exp`, is each row shifted by its own "
+        "highest visible score?",
     )
     expect.that(
         near((weights * mask).sum(-1), 1),
-        "When real scores are about −10¹², a query's visible keys don't share a weight of 1. A "
-        "fixed fill, such as −10⁴ or −10⁹, is higher than such a score, so the blocked keys win.",
+        "When real scores are about ±10¹², a query's visible keys don't share a weight of 1. Is "
+        "your fill lower than every real score? A fixed fill, such as −10⁴ or −10⁹, is not.",
     )
     expect.that(
         near(weights.amax(-1), 1),
-        "A visible key that scores far above the others doesn't get all the weight. The scores "
-        "must reach the softmax with their differences intact: not cut off, not normalised, and "
-        "not already softmaxed.",
+        "A visible key that scores far above the others doesn't get all the weight. Do the scores "
+        "reach the softmax with their differences intact?",
     )
+
+
+def draw_extreme_float16(sample):
+    """Queries, keys and values whose scores are all about −20,000, and a mask for them.
+
+    The mask's first row is empty. The first key scores highest, and is blocked for every query.
+    """
+    queries, keys = sample.sizes("queries keys", low=5)
+    q, k, v = sample(queries, 4), sample(keys, 4), sample(keys, 2)
+    q[:, 0], k[:, 0] = -200, torch.tensor(200 - 5 * sample.rng.permutation(keys))
+    k[0, 0] = 150
+    mask = draw_mask(sample, queries, keys)
+    mask[:, 0], mask[:, 1] = False, True
+    mask[0] = False
+    return q.half(), k.half(), v.half(), mask
+
+
+def test_attention_with_everything_at_once(masked_attention, sample, expect):
+    """In float16, scores of about −20,000 work, even in a row with no visible key.
+
+    If NaN: In float16, a low score plus a low fill overflows to −∞, and 10⁻⁹ rounds to 0. Does your
+    fill replace the score, and can a row's total be 0 when you divide by it?
+
+    If numbers: Is your fill lower than every real score in float16 too?
+    """
+    output, weights = masked_attention(*draw_extreme_float16(sample))
+    expect(weights=weights, output=output)
 
 
 def draw_layer(MaskedMultiHeadAttention, sample, equal_lengths=False):
@@ -447,8 +485,7 @@ def draw_padding(sample, batch, keys):
 def test_layer_weights_without_a_mask(MaskedMultiHeadAttention, sample, expect):
     """With no mask, every head has the weights that it had in lesson 2.
 
-    The second result keeps one table for each of the `n_heads` heads. A head compares its own
-    contiguous slice of `w_q(query)` with the same slice of `w_k(key)`, and scales once, by √d_head.
+    If shape: The weights keep one table for each head of each sentence.
     """
     layer, inputs, _ = draw_layer(MaskedMultiHeadAttention, sample, equal_lengths=True)
     output, weights = layer(*inputs)
@@ -474,15 +511,15 @@ def test_layer_weights_without_a_mask(MaskedMultiHeadAttention, sample, expect):
         getattr(layer, name).weight.data.neg_()
         expect.that(
             not near(layer(*inputs)[0], before),
-            f"`{name}` has no effect on your output. Each of the four layers is used once.",
+            f"`{name}` has no effect on your output. Each of the four layers should be used once.",
         )
 
 
 def test_layer_output_without_a_mask(MaskedMultiHeadAttention, sample, expect):
     """With no mask, the output is lesson 2's.
 
-    Your weights are right, so look at what follows. Each head averages its slice of `w_v(value)`,
-    the heads are joined side by side in order, and `w_o` is applied once, with nothing after it.
+    If numbers: The weights passed the test before this one. What happens to the values on their way
+    to the output?
     """
     layer, inputs, _ = draw_layer(MaskedMultiHeadAttention, sample, equal_lengths=True)
     output, _ = layer(*inputs)
@@ -493,15 +530,16 @@ def test_layer_output_without_a_mask(MaskedMultiHeadAttention, sample, expect):
     expect.same(
         layer(query, key, alike)[0],
         layer(-query, -key, alike)[0],
-        "When all the values are alike, the weights can't matter, yet your output still depends on "
-        "`query` or `key`. They should only decide the weights: not be averaged, or added on.",
+        "When all the values are alike, every average of them is the same, yet your output still "
+        "depends on `query` or `key`. Do a query's weights sum to 1, and is it only the values "
+        "that reach the output?",
     )
 
 
 def test_layer_attends_to_itself(MaskedMultiHeadAttention, sample, expect):
     """One tensor may be the query, the key and the value.
 
-    Three different tensors work. Passing the same one is no special case, and hides nothing.
+    Three different tensors work. Does your code treat it as a special case when they are the same?
     """
     layer, (x, _, _), _ = draw_layer(MaskedMultiHeadAttention, sample)
     output, weights = layer(x, x, x)
@@ -512,7 +550,7 @@ def test_layer_weights_with_padding(MaskedMultiHeadAttention, sample, expect):
     """Each sentence's padding is hidden in all of its heads.
 
     The layer works without a mask. This one has shape (batch, 1, 1, keys), which already broadcasts
-    to the scores of all the heads.
+    to the scores of all the heads. Does it reach them as it is?
     """
     layer, inputs, (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample, True)
     mask = draw_padding(sample, batch, keys)
@@ -526,8 +564,8 @@ def test_layer_weights_with_padding(MaskedMultiHeadAttention, sample, expect):
 def test_layer_output_with_padding(MaskedMultiHeadAttention, sample, expect):
     """Padding is hidden as a key only: every query gets an output.
 
-    Your weights are right, so check that the output comes from those same weights, and that the
-    mask is not applied to the inputs or the output as well.
+    If numbers: The weights passed the test before this one. Does the output come from those same
+    weights, or is the mask applied to the inputs or the output as well?
     """
     layer, inputs, (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample, True)
     expect(output=layer(*inputs, mask=draw_padding(sample, batch, keys))[0])
@@ -536,20 +574,20 @@ def test_layer_output_with_padding(MaskedMultiHeadAttention, sample, expect):
 def test_layer_with_unequal_lengths(MaskedMultiHeadAttention, sample, expect):
     """Queries and keys may differ in number.
 
-    Equal lengths work, so one length is being used in place of the other.
+    Equal lengths work. Is one length used in place of the other?
     """
     layer, inputs, (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample)
     expect(output=layer(*inputs, draw_padding(sample, batch, keys))[0])
 
 
 def test_layer_with_a_mask_for_each_query(MaskedMultiHeadAttention, sample, expect):
-    """Masks shaped like the decoder mask and the causal mask work.
+    """Masks shaped like the decoder mask, the causal mask or a single row work.
 
-    A padding mask works. These are (batch, 1, queries, keys) and (queries, keys): each query has a
-    row of its own, and both shapes already broadcast to the scores.
+    A padding mask works. These are (batch, 1, queries, keys), (queries, keys) and (keys,), and they
+    broadcast as they are. Do you add axes to them, or use only a part?
     """
     layer, inputs, (batch, _, queries, keys) = draw_layer(MaskedMultiHeadAttention, sample)
-    for shape in ((batch, 1, queries, keys), (queries, keys)):
+    for shape in ((batch, 1, queries, keys), (queries, keys), (keys,)):
         expect(output=layer(*inputs, draw_mask(sample, *shape))[0])
 
 
@@ -557,7 +595,7 @@ def test_layer_with_a_mask_for_each_head(MaskedMultiHeadAttention, sample, expec
     """Each head may have a mask of its own.
 
     Masks that all heads share work. These are (batch, heads, queries, keys) and (heads, queries,
-    keys). Every head must get its own slice, and the first of three axes is not the batch.
+    keys), so the first of three axes is not the batch. Does every head get its own slice?
     """
     layer, inputs, shape = draw_layer(MaskedMultiHeadAttention, sample)
     for first in (0, 1):
@@ -567,22 +605,22 @@ def test_layer_with_a_mask_for_each_head(MaskedMultiHeadAttention, sample, expec
 def test_layer_with_an_empty_row(MaskedMultiHeadAttention, sample, expect):
     """A query with no visible key gets zero weights, and the bias of `w_o` as its output.
 
-    Masks without an empty row work. An empty row is zero before `w_o`, and then goes through `w_o`
-    like any other.
+    Masks without an empty row work. Is an empty row zero before `w_o`, and does it then go through
+    `w_o` like any other?
     """
     layer, inputs, (batch, _, queries, keys) = draw_layer(MaskedMultiHeadAttention, sample)
     mask = draw_mask(sample, batch, 1, queries, keys)
     mask[0, 0, 1] = False
     output, weights = layer(*inputs, mask)
-    expect(weights=weights[0], output=output)
+    expect(weights_of_first=weights[0], output=output)
     explain_empty_rows(expect, weights, mask)
 
 
 def test_layer_forgets_the_mask(MaskedMultiHeadAttention, sample, expect):
     """A mask holds for one call, in training and in evaluation alike.
 
-    The first call works. Nothing should be kept for the next one, and nothing should depend on the
-    module's mode.
+    This test calls the layer without a mask, and then with one. Is something kept from one call to
+    the next?
     """
     layer, inputs, (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample)
     mask = draw_padding(sample, batch, keys)
@@ -592,27 +630,51 @@ def test_layer_forgets_the_mask(MaskedMultiHeadAttention, sample, expect):
     expect.same(
         layer.eval()(*inputs, mask)[0],
         masked,
-        "Your output changes after `.eval()`. This layer has no dropout, and the mask holds in "
-        "both modes.",
+        "Your output changes after `.eval()`. There should be no dropout here, and the mask holds "
+        "in both modes.",
     )
 
 
 def test_layer_learns(MaskedMultiHeadAttention, sample, expect):
-    """Gradients reach all four projections, and the inputs."""
+    """Gradients reach all four projections and the inputs, even with an empty row."""
     layer, inputs, (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample)
     query, key, value = (x.requires_grad_() for x in inputs)
-    output, _ = layer(query, key, value, draw_padding(sample, batch, keys))
-    expect(output=output[0])
+    mask = draw_padding(sample, batch, keys).repeat(1, 1, query.shape[1], 1)
+    mask[-1, 0, 0] = False
+    output, weights = layer(query, key, value, mask)
+    expect(output=output)
+    expect.that(weights.requires_grad, NO_GRADIENT)
     expect.gradients(output, layer, query=query, key=key, value=value)
 
 
 def test_layer_dtype_and_device(MaskedMultiHeadAttention, sample, expect):
     """The layer works in half precision, and on another device.
 
-    Float32 works. Any fill must fit the scores' own dtype, and the results must keep it.
+    float32 works. Does every constant fit into float16, and does everything that meets the scores
+    or the weights have their dtype?
     """
     layer, inputs, (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample)
-    inputs, mask = [(x / 2).half() for x in inputs], draw_padding(sample, batch, keys)
+    inputs, mask = [(x / 2).half() for x in inputs], draw_padding(sample, batch, keys).flip(0)
     output, weights = layer.half()(*inputs, mask)
-    expect(weights=weights[-1], output=output)
+    expect(weights_of_first=weights[0], output=output)
     expect.runs_on_gpu(layer, *inputs, mask)
+
+
+def test_layer_with_everything_at_once(MaskedMultiHeadAttention, sample, expect):
+    """Huge scores, padding and empty rows work together, in float32 and in float16.
+
+    If NaN: Here the scores are huge, and one sentence is all padding. In float16, a low score plus
+    a low fill overflows to −∞, and 10⁻⁹ rounds to 0. Does your fill replace the score, and does the
+    softmax shift each row?
+
+    If numbers: Here the scores reach about ±10¹² in float32. Is a blocked score replaced, and by
+    something lower than every real one?
+    """
+    layer, (query, key, value), (batch, *_, keys) = draw_layer(MaskedMultiHeadAttention, sample)
+    mask = torch.arange(keys) == sample.ids(batch, 1, 1, 1, high=keys)
+    mask[0] = False
+    # Equal keys and opposite queries give the first sentence a row of very low scores.
+    key[0], query[:, 1] = key[0, 0].clone(), -query[:, 0]
+    for dtype, size in ((torch.float32, 1e6), (torch.float16, 20)):
+        inputs = (x.to(dtype) for x in (size * query, size * key, value))
+        expect(output=layer.to(dtype)(*inputs, mask)[0], tolerance=5e-2)

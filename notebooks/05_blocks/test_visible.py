@@ -10,6 +10,29 @@ import torch
 NORM_FIRST = {"Post-LN": False, "Pre-LN": True}
 BOTH_ORDERS = pytest.mark.parametrize("order", NORM_FIRST)
 
+TOKENS = ("batch length d_model", "... d_model")
+RESULT = {"output": ("Your result", *TOKENS)}
+IN_EVALUATION = {"output_in_evaluation": ("Your result after `eval()`", *TOKENS)}
+VALUES = {
+    "LayerNorm": {
+        **RESULT,
+        **IN_EVALUATION,
+        "second_output": ("The result of the module's second call", *TOKENS),
+    },
+    "FeedForward": {**RESULT, **IN_EVALUATION},
+    "Residual": {
+        **RESULT,
+        **IN_EVALUATION,
+        "output_of_tiny_input": ("Your result for a tiny `x`", *TOKENS),
+    },
+    "EncoderLayer": {
+        **RESULT,
+        "output_at_real_tokens": ("Your result at the tokens that are not padding", "... d_model"),
+        "next_output": ("The result of the call after the one with a mask", *TOKENS),
+        "edit_in_evaluation": ("What your block adds to the first sentence", "length d_model"),
+    },
+}
+
 
 def draw_tokens(sample, leading="batch length"):
     return sample(*sample.sizes(leading, low=3), *sample.sizes("d_model", low=6))
@@ -27,12 +50,23 @@ def differ(a, b):
     return not (a - b).isfinite().all() or bool((a - b).abs().max() > 1e-3)
 
 
+def moved(a, b):
+    """Whether two comparable results disagree. NaN shows no disagreement."""
+    return a.shape == b.shape and bool(((a - b).abs() > 1e-4 * (1 + b.abs())).any())
+
+
+def expect_unmoved(expect, run, other, diagnosis):
+    """`other` comes from changed inputs. If `run` is random, that change is not to blame."""
+    output = run()
+    expect.that(not moved(output, other) or moved(output, run()), diagnosis)
+
+
 def expect_tokens_alone(module, x, sample, expect, diagnosis):
     others_changed = 3 * sample(*x.shape)
     others_changed[1, 1] = x[1, 1]
-    before, after = module(x), module(others_changed)
-    if before.shape == x.shape:
-        expect.same(before[1, 1], after[1, 1], diagnosis)
+    after = module(others_changed)
+    if after.shape == x.shape:
+        expect_unmoved(expect, lambda: module(x)[1, 1], after[1, 1], diagnosis)
 
 
 def draw_norm(LayerNorm, sample, leading="batch length", **settings):
@@ -43,8 +77,13 @@ def draw_norm(LayerNorm, sample, leading="batch length", **settings):
 def test_norm_without_gain_and_bias(LayerNorm, sample, expect):
     """With a gain of 1 and a bias of 0, each token gets mean 0 and variance 1.
 
-    Follow the worked table with the token (1, 3, 5, 7), and compare each of its rows with what your
-    code computes. The divisor is the root of the mean squared distance from the token's mean.
+    If error: Each token has one mean and one variance. If they don't line up with `x`, have they
+    lost their last axis, for want of `keepdim`?
+
+    If NaN: What do you take the root of, and can it be negative?
+
+    If numbers: For the token (1, 3, 5, 7), which row of the worked table is the first that your
+    code disagrees with?
     """
     norm, x = draw_norm(LayerNorm, sample)
     overwrite(norm, weight=1)
@@ -55,22 +94,21 @@ def test_norm_without_gain_and_bias(LayerNorm, sample, expect):
         x,
         sample,
         expect,
-        "One token's output changes when only other tokens do. Its mean and its variance must both "
-        "come from its own features, along the last axis and no other.",
+        "One token's output changes when only other tokens do. Do its mean and its variance both "
+        "come from its own features, along the last axis and no other?",
     )
     expect.that(
         not (output.mean(-1).abs() > 1e-2).any(),
         "With `weight` at 1 and `bias` at 0, a token's outputs should average 0, and yours don't. "
-        "Check that the token's own mean is subtracted before the division, and that the gain "
-        "multiplies and the bias is added.",
+        "Is each token's own mean subtracted, and is nothing but `bias` added afterwards?",
     )
 
 
 def test_norm_with_gain_and_bias(LayerNorm, sample, expect):
     """Each feature has its own gain and its own bias.
 
-    The normalising itself is right, so look at `weight` and `bias`. Both act on the normalised
-    token, and the gain acts first.
+    With a gain of 1 and a bias of 0, your result matched. Does `weight` multiply each feature of
+    the normalised token, and is `bias` added after that?
     """
     norm, x = draw_norm(LayerNorm, sample)
     expect(output=norm(x))
@@ -80,7 +118,7 @@ def test_norm_with_gain_and_bias(LayerNorm, sample, expect):
             getattr(norm, name).add_(1)
         expect.that(
             differ(before, norm(x)),
-            f"Changing `{name}` has no effect on your result, so `forward` does not use it.",
+            f"Adding 1 to `{name}` has no effect on your result. Does `forward` use it?",
         )
 
 
@@ -104,7 +142,8 @@ def test_norm_when_new(LayerNorm, sample, expect):
 def test_norm_with_other_axes(LayerNorm, sample, expect):
     """There may be any number of leading axes, or none.
 
-    Three axes work, so something in your code may assume that there are exactly three.
+    An input with three axes passed, and these have four, two and one. Does anything assume that
+    there are exactly three?
     """
     norm, x = draw_norm(LayerNorm, sample, "groups batch length")
     expect(output=norm(x[:2, :2]))
@@ -115,8 +154,8 @@ def test_norm_with_other_axes(LayerNorm, sample, expect):
 def test_norm_with_a_large_eps(LayerNorm, sample, expect):
     """The `eps` that is given is added to the variance.
 
-    A negligible `eps` works, so look at how it is used. It is added once, as it is, to the variance
-    under the root.
+    The default `eps` passed, and this one is about as large as the variance. Is it added once, as
+    it is, under the root?
     """
     norm, x = draw_norm(LayerNorm, sample, eps=sample.uniform(0.3, 0.6))
     output = norm(x)
@@ -125,16 +164,16 @@ def test_norm_with_a_large_eps(LayerNorm, sample, expect):
     other.load_state_dict(norm.state_dict())
     expect.that(
         differ(output, other(x)),
-        "The argument `eps` has no effect on your result. Either it is left out of the formula, or "
-        "a fixed number stands in its place.",
+        "The argument `eps` has no effect on your result. Is it left out of the formula, or does a "
+        "fixed number stand in its place?",
     )
 
 
 def test_norm_of_tiny_inputs(LayerNorm, sample, expect):
     """Tiny inputs are accurate with the default `eps`.
 
-    A large `eps` works. Is the default still 1e-5, and is it the only thing that protects the
-    division?
+    Here the variance is smaller than the default `eps`. Is that default 1e-5, and is it the only
+    thing that protects the division?
     """
     norm, x = draw_norm(LayerNorm, sample)
     expect(output=norm(x / 500))
@@ -143,8 +182,8 @@ def test_norm_of_tiny_inputs(LayerNorm, sample, expect):
 def test_norm_far_from_zero(LayerNorm, sample, expect):
     """Inputs may be huge, or far from zero.
 
-    Ordinary inputs work, so precision is lost or values are cut off. A variance found as the
-    difference of two huge numbers is mostly rounding error.
+    These features lie near 2000, and then in the millions. Is the variance found as the difference
+    of two huge numbers, or is something cut off?
     """
     norm, x = draw_norm(LayerNorm, sample)
     expect(output=norm(x + 2000), tolerance=5e-3)
@@ -154,7 +193,8 @@ def test_norm_far_from_zero(LayerNorm, sample, expect):
 def test_norm_in_both_modes(LayerNorm, sample, expect):
     """Every call stands alone, in training and in evaluation.
 
-    The first call works. LayerNorm keeps no statistics between calls, and ignores the mode.
+    This module has been called once before. Does it keep anything between calls, or look at the
+    mode?
     """
     norm, x = draw_norm(LayerNorm, sample)
     norm(3 * sample(*x.shape) + 1)
@@ -172,8 +212,8 @@ def test_norm_gradients(LayerNorm, sample, expect):
 def test_norm_of_a_constant_token(LayerNorm, sample, expect):
     """A token whose features are all equal gives the bias, and finite gradients.
 
-    Its variance is 0. Only `eps` should stand between it and a division by zero, or the infinite
-    slope of a root at zero.
+    This token's variance is 0, where a root has an infinite slope. Is `eps` added before any root
+    is taken?
     """
     norm, x = draw_norm(LayerNorm, sample, "length")
     x[0], x[1] = 0, 2
@@ -193,11 +233,15 @@ def test_norm_dtype_and_device(LayerNorm, sample, expect):
 def test_norm_of_large_float16(LayerNorm, sample, expect):
     """In float16, features in the thousands work.
 
-    Small features work. But float16 ends at 65504, so the square of anything above 256 overflows.
-    The squares and the variance need a wider dtype.
+    If NaN: float16 ends at 65504, so the square of anything above 256 overflows. Are the squares
+    taken in a wider dtype?
+
+    In float16, the square of anything above 256 overflows, and a mean near 2000 is rounded to a
+    whole number. Is `x` in a wider dtype before either is computed?
     """
     norm, x = draw_norm(LayerNorm, sample)
     expect(output=norm.half()((1000 * x).half()))
+    expect(output=norm((2000 + 3 * x).half()))
 
 
 def draw_network(FeedForward, sample, leading="batch length"):
@@ -209,8 +253,8 @@ def draw_network(FeedForward, sample, leading="batch length"):
 def test_network_activation(FeedForward, sample, expect):
     """When both layers copy their input, what is left is the ReLU.
 
-    Here `up` and `down` just copy, so positive numbers should come through unchanged and negative
-    ones as 0. Look for another activation, or for a step that the formula doesn't have.
+    If numbers: Here `up` and `down` just copy, so positive numbers should come through unchanged
+    and negative ones as 0. Is there another activation, or a step that the formula doesn't have?
     """
     network, x = draw_network(FeedForward, sample)
     for linear in (network.up, network.down):
@@ -220,8 +264,8 @@ def test_network_activation(FeedForward, sample, expect):
     expect.same(
         output,
         network(x),
-        "Two calls on the same input give different results. Nothing in this module is random: it "
-        "has no dropout, and its layers are made once.",
+        "Two calls on the same input give different results, though nothing in the formula is "
+        "random. Is there a dropout, or a layer that is made inside `forward`?",
     )
     expect_tokens_alone(
         network,
@@ -235,8 +279,8 @@ def test_network_activation(FeedForward, sample, expect):
 def test_network_output(FeedForward, sample, expect):
     """The ReLU acts on the hidden units, between the two layers.
 
-    Your activation is a ReLU, so look at where it acts: once, after `up` and before `down`. Each
-    layer uses its bias.
+    With layers that only copy, your result matched. Does the ReLU act once, between `up` and
+    `down`, and does each layer use its bias?
     """
     network, x = draw_network(FeedForward, sample)
     expect(output=network(x))
@@ -245,8 +289,8 @@ def test_network_output(FeedForward, sample, expect):
 def test_network_with_other_axes(FeedForward, sample, expect):
     """There may be any number of leading axes, or none.
 
-    Three axes work, so something in your code may assume that there are exactly three. A linear
-    layer needs no reshaping.
+    An input with three axes passed, and these have four, two and one. Does anything assume that
+    there are exactly three?
     """
     network, x = draw_network(FeedForward, sample, "groups batch length")
     expect(output=network(x[:2, :2]))
@@ -257,7 +301,8 @@ def test_network_with_other_axes(FeedForward, sample, expect):
 def test_network_of_large_inputs(FeedForward, sample, expect):
     """Large inputs work, and evaluation is the same as training.
 
-    A ReLU has no upper limit, and nothing here depends on the mode.
+    A ReLU has no upper limit, and the formula is the same in both modes. Is anything capped, or
+    done in one mode only?
     """
     network, x = draw_network(FeedForward, sample, "length")
     expect(output=network(1000 * x), output_in_evaluation=network.eval()(x))
@@ -276,6 +321,13 @@ def test_network_dtype_and_device(FeedForward, sample, expect):
     network, x = draw_network(FeedForward, sample, "length")
     expect(output=network.half()(x.half()))
     expect.runs_on_gpu(network.float(), x)
+
+
+RANDOM_IN_EVALUATION = (
+    "After `eval()`, two calls on the same input give different results. Is dropout still on? "
+    "`F.dropout` doesn't follow the `training` flag by itself, and nor does a module that is made "
+    "inside `forward`."
+)
 
 
 class Sublayer:
@@ -297,21 +349,29 @@ def draw_residual(Residual, sample, order, dropout=0.0, leading="batch length"):
     return residual, x, Sublayer(sample, d_model)
 
 
+def draw_both_residuals(Residual, sample, dropout=0.0, leading="batch length"):
+    residual, x, sublayer = draw_residual(Residual, sample, "Post-LN", dropout, leading)
+    yield residual, x, sublayer
+    yield sample.fill(Residual(x.shape[-1], dropout=dropout, norm_first=True)), x, sublayer
+
+
 def test_residual_post_ln(Residual, sample, expect):
     """Post-LN normalises the sum of the input and the sublayer's edit.
 
-    With `norm_first=False`, the edit is added to `x` at full size, and the norm acts once, on the
-    whole sum.
+    If numbers: With `norm_first=False`, is the edit added to `x` at full size, and does the norm
+    act once, on the whole sum?
     """
     residual, x, sublayer = draw_residual(Residual, sample, "Post-LN")
     output = residual(x, sublayer)
     expect(output=output)
-    expect.that(sublayer.inputs, "Your code never calls the sublayer that it is given.")
+    expect.that(
+        sublayer.inputs,
+        "With `norm_first=False`, your code never calls the sublayer that it is given.",
+    )
     expect.that(
         differ(output, residual(x, torch.zeros_like)),
-        "With `dropout=0.0`, what the sublayer returns has no effect on your result. Either its "
-        "edit is never added, or all of it is dropped: `dropout` is the chance of being dropped, "
-        "not of being kept.",
+        "With `dropout=0.0`, what the sublayer returns has no effect on your result. Is its edit "
+        "added? And is `dropout` taken as the chance of being dropped, not of being kept?",
     )
     expect.same(
         output,
@@ -332,8 +392,8 @@ def test_residual_post_ln(Residual, sample, expect):
 def test_residual_pre_ln(Residual, sample, expect):
     """Pre-LN normalises the sublayer's input, and leaves the skip path alone.
 
-    With `norm_first=True`, the sublayer's edit is added to `x` once, at full size, and nothing
-    follows the addition.
+    Post-LN passed. With `norm_first=True`, is the sublayer's edit added to `x` once, at full size,
+    with nothing after the addition?
     """
     residual, x, sublayer = draw_residual(Residual, sample, "Pre-LN")
     expect(output=residual(x, sublayer))
@@ -341,8 +401,8 @@ def test_residual_pre_ln(Residual, sample, expect):
         expect.same(
             received,
             residual.norm(x),
-            "With `norm_first=True`, the sublayer should be given the normalised `x`, and yours is "
-            "given something else. Check that the flag is used, and what the norm is applied to.",
+            "With `norm_first=True`, the sublayer should be given what `norm` makes of `x`, and "
+            "yours is given something else. Is the flag used, and what is the norm applied to?",
         )
     expect.same(
         residual(x, torch.zeros_like),
@@ -355,8 +415,11 @@ def test_residual_pre_ln(Residual, sample, expect):
 def test_residual_defaults(Residual, sample, expect):
     """The default is Post-LN, with no dropout and the norm's own `eps`.
 
-    Check that the norm is built from `d_model` alone, since a second argument becomes its `eps`.
-    Then check the defaults in your signature.
+    If error: This test gives the constructor only `d_model`. Do the other arguments have their
+    defaults?
+
+    This test gives the constructor only `d_model`, and tries an input so tiny that `eps` matters.
+    Are the defaults those of the exercise, and does the norm keep its own `eps`?
     """
     x = draw_tokens(sample)
     residual, sublayer = sample.fill(Residual(x.shape[-1])), Sublayer(sample, x.shape[-1])
@@ -367,8 +430,8 @@ def test_residual_defaults(Residual, sample, expect):
 def test_residual_in_evaluation(Residual, sample, expect, order):
     """In evaluation, {order} drops nothing.
 
-    It works with `dropout=0.0`. After `eval()` the rate should have no effect at all: not on the
-    size of the edit, and not on the norm.
+    It passed with `dropout=0.0`, and after `eval()` the rate should have no effect. Does it scale
+    the edit, or reach the norm as its `eps`?
     """
     residual, x, sublayer = draw_residual(Residual, sample, order, sample.uniform(0.2, 0.4))
     output = residual.eval()(x, sublayer)
@@ -376,9 +439,7 @@ def test_residual_in_evaluation(Residual, sample, expect, order):
     expect.same(
         output,
         residual(x, sublayer),
-        "Your dropout is still on after `eval()`: two calls give different results. Dropout must "
-        "follow the module's `training` flag. `F.dropout` doesn't do that by itself, and nor does "
-        "a module that is made inside `forward`.",
+        RANDOM_IN_EVALUATION,
     )
 
 
@@ -386,13 +447,13 @@ def expect_dropped_at_rate(kept, rate, expect):
     """`kept` says which entries of a (batch, length, d_model) edit survived."""
     expect.that(
         abs(1 - kept.float().mean() - rate) < 0.06,
-        "The share of entries that are dropped in training is not `dropout`. That argument is the "
-        "chance of being dropped, not of being kept.",
+        "In training, the share of the edit's entries that are dropped is not `dropout`. Is that "
+        "argument taken as the chance of being dropped, not of being kept?",
     )
     expect.that(
         all((kept == kept.roll(1, axis)).float().mean() < 0.9 for axis in range(3)),
-        "Your dropout makes one decision for a whole token, feature or batch. Each entry should be "
-        "dropped or kept on its own.",
+        "In training, neighbouring entries of the edit are nearly always dropped or kept together. "
+        "Does each entry get a draw of its own?",
     )
 
 
@@ -411,38 +472,40 @@ def test_residual_in_training(Residual, sample, expect, order):
 
     x, sublayer = token.repeat(20, 30, 1), Sublayer(sample, d_model)
     undropped = residual(x, torch.zeros_like)
-    residual(x, sublayer)
+    expect.same(residual(x, sublayer), residual(x, sublayer), RANDOM_IN_EVALUATION)
     residual.train()
     residual(x, sublayer)
     expect.same(
         sublayer.inputs[0],
         sublayer.inputs[-1],
-        "In training, your dropout acts on the sublayer's input. It belongs on the edit that the "
-        "sublayer returns.",
+        "The sublayer's input is different in training and in evaluation. Does dropout act before "
+        "the sublayer? It belongs on the edit that the sublayer returns.",
     )
     expect.same(
         residual(x, torch.zeros_like),
         undropped,
-        "In training, your dropout also reaches `x` on the skip path, so a token loses what it "
-        "already knew. Only the sublayer's edit is dropped, before it is added.",
+        "With a sublayer that returns zeros, your result is different in training and in "
+        "evaluation. Does dropout reach `x` on the skip path? Only the edit is dropped, before it "
+        "is added.",
     )
     output, again = (residual(x, lambda h: edit.repeat(20, 30, 1)) for _ in range(2))
     expect.that(
         differ(output, output[0, 0]) or differ(output, again),
-        f"In training, with a `dropout` above 0, your {order} drops nothing. Check that the rate "
-        "reaches the dropout, and that this branch uses the dropout's result.",
+        f"In training, with a `dropout` above 0, your {order} gives equal tokens equal results on "
+        "every call, so nothing is dropped at random. Does the rate reach the dropout, and does "
+        "this branch use the dropout's result?",
     )
     distance, choice = (output[..., None, :] - possible).abs().amax(-1).min(-1)
     expect.that(
         distance.max() < 1e-3,
-        "In training, each entry of the edit should be either dropped, or divided by "
-        "1 − `dropout`. Yours are scaled differently. Is dropout applied exactly once, at the rate "
-        "that was given?",
+        "In training, each entry of the edit should be either dropped, or divided by 1 − "
+        "`dropout`, and your result fits neither. Is dropout applied exactly once, at the given "
+        "rate, and are the survivors scaled up?",
     )
     expect_dropped_at_rate(choices[choice], rate, expect)
     expect.that(
         differ(output, again),
-        "Your dropout drops the same entries on every call. It should draw afresh each time.",
+        "In training, two calls give the same result. Does dropout draw afresh each time?",
     )
 
 
@@ -458,18 +521,17 @@ def test_residual_leaves_the_edit_alone(Residual, sample, expect, order):
         returned,
         edit,
         "You change the sublayer's result in place, though the sublayer or autograd may still need "
-        "it. Look for `+=`, or for `inplace=True`.",
+        "it. Is there a `+=`, or an `inplace=True`?",
     )
 
 
 def test_residual_is_reusable(Residual, sample, expect):
     """Each call may bring another sublayer, and any leading axes.
 
-    One call with three axes works. Nothing should be kept for the next call or assumed about the
-    shape, and a sublayer may return the very tensor that it was given.
+    Here one module gets three sublayers in turn, with two, one and four axes, and the last returns
+    the very tensor that it is given. Is anything kept between calls, or assumed about the shape?
     """
-    for order in NORM_FIRST:
-        residual, x, sublayer = draw_residual(Residual, sample, order, leading="length")
+    for residual, x, sublayer in draw_both_residuals(Residual, sample, leading="length"):
         expect(output=residual(x, sublayer))
         expect(output=residual(x[0], torch.sin))
         expect(output=residual(x[None, None], lambda h: h))
@@ -487,20 +549,19 @@ def test_residual_gradients(Residual, sample, expect, order):
 
 def test_residual_dtype_and_device(Residual, sample, expect):
     """The result keeps the input's dtype and device, with dropout too."""
-    for order in NORM_FIRST:
-        residual, x, _ = draw_residual(Residual, sample, order, 0.25, leading="length")
+    for residual, x, _ in draw_both_residuals(Residual, sample, 0.25, leading="length"):
         expect(output=residual.half().eval()(x.half(), torch.sin))
         expect.that(
             residual.train()(x.half(), torch.sin).dtype == torch.float16,
-            "In training, a float16 input gives a result of another dtype. A new tensor, such as a "
-            "dropout mask, is float32 unless you say otherwise.",
+            "In training, a float16 input gives a result of another dtype. Is there a new tensor, "
+            "such as a dropout mask? It is float32 unless you say otherwise.",
         )
     expect.runs_on_gpu(residual.float(), x, torch.sin)
 
 
 STILL_RANDOM = (
-    "With `dropout=0.0`, two calls on the same input give different results. The rate should come "
-    "from the argument, and every part should be made once, in `__init__`."
+    "With `dropout=0.0`, two calls on the same input give different results. Does the rate come "
+    "from the argument, and is every part made once, in `__init__`?"
 )
 
 
@@ -530,17 +591,16 @@ def test_block_connections(EncoderLayer, sample, expect):
         output,
         block.feed_residual.norm(block.self_residual.norm(x)),
         "With `norm_first=False` and both sublayers returning zeros, `x` should just pass through "
-        "the norm of `self_residual` and then that of `feed_residual`, and it doesn't. Check that "
-        "both follow `norm_first`, that the second is given the result of the first, and that the "
-        "block does no adding or normalising of its own.",
+        "the norm of `self_residual` and then that of `feed_residual`, and it doesn't. Do both get "
+        "`norm_first`, and is all the adding and normalising left to them, one after the other?",
     )
 
 
 def test_block_feed_forward(EncoderLayer, sample, expect):
     """With attention silenced, the FFN runs inside its own connection.
 
-    The connections are chained correctly, so look at the FFN. It should run once, on what
-    `feed_residual` hands it, and its output should be that connection's whole edit.
+    With both sublayers silenced, your result matched. Does the FFN run once, on what
+    `feed_residual` hands it, and is its output that connection's whole edit?
     """
     block, x = draw_block(EncoderLayer, sample)
     silence(block, "attention")
@@ -552,34 +612,36 @@ def test_block_feed_forward(EncoderLayer, sample, expect):
 def test_block_attention(EncoderLayer, sample, expect):
     """With the FFN silenced, every token attends to its whole sentence.
 
-    The FFN's half works, so look at the attention: its number of heads, its three inputs, and
-    whether its output, with nothing added, is the edit that `self_residual` receives.
+    The FFN's half passed. Does the attention have `n_heads` heads, and is its output, as it is, the
+    edit that `self_residual` receives?
     """
     block, x = draw_block(EncoderLayer, sample)
     silence(block, "FFN")
     output = block(x)
     expect(output=output)
     expect.same(output, block(x), STILL_RANDOM)
-    x[0, -1] = sample(x.shape[-1])
-    changed = block(x)
-    expect.same(
-        output[1:],
+    other = x.clone()
+    other[0, -1] = sample(x.shape[-1])
+    changed = block(other)
+    expect_unmoved(
+        expect,
+        lambda: block(x)[1:],
         changed[1:],
-        "Changing one sentence changes the output of another. Attention runs along the length "
-        "axis, and the batch axis comes first.",
+        "Changing one sentence changes the output of another. Does the attention get its input "
+        "with the batch axis first?",
     )
     expect.that(
         not torch.equal(output[0, :-1], changed[0, :-1]),
         "With no mask, changing a sentence's last token has no effect on the tokens before it. "
-        "Either the attention's work never reaches the output, or your block adds a mask of its "
-        "own.",
+        "Does the attention's work reach the output, and does the block make no mask of its own?",
     )
 
 
 def test_block_post_ln(EncoderLayer, sample, expect):
     """Attention comes first, and the FFN works on its result.
 
-    Each sublayer works when the other is silent, so look at how they are chained.
+    Each sublayer passed while the other was silenced. Does the FFN's half start from the result of
+    the attention's half?
     """
     block, x = draw_block(EncoderLayer, sample)
     expect(output=block(x))
@@ -588,8 +650,8 @@ def test_block_post_ln(EncoderLayer, sample, expect):
 def test_block_pre_ln(EncoderLayer, sample, expect):
     """With `norm_first`, both sublayers read normalised tokens.
 
-    Post-LN works. In Pre-LN, what a connection hands to its sublayer is no longer the connection's
-    own input. The queries, the keys, the values and the FFN must all use what they are handed.
+    Post-LN passed. In Pre-LN, a connection hands its sublayer a normalised tensor. Do the queries,
+    the keys, the values and the FFN all use what they are handed?
     """
     block, x = draw_block(EncoderLayer, sample, "Pre-LN")
     expect(output=block(x))
@@ -599,16 +661,16 @@ def test_block_pre_ln(EncoderLayer, sample, expect):
         block(x),
         x,
         "With `norm_first=True` and both sublayers returning zeros, `x` should come out unchanged, "
-        "and it doesn't. Check that `norm_first` reaches both connections, and that the block "
-        "adds no norm or skip connection of its own.",
+        "and it doesn't. Does `norm_first` reach both connections, and is all the adding and "
+        "normalising left to them?",
     )
 
 
 def test_block_defaults(EncoderLayer, sample, expect):
     """The default is Post-LN with no dropout, and the sizes come from the arguments.
 
-    It works with other sizes when every argument is given. Check the defaults in your signature,
-    and that no size is fixed in your code.
+    This test leaves out `dropout` and `norm_first`, and tries one head and two. Are the defaults
+    those of the exercise, and does every size come from an argument?
     """
     batch, length, d_ff = sample.sizes("batch length d_ff", low=3)
     d_model = sample.named(d_model=2 * sample.integer(4, 7))
@@ -621,8 +683,8 @@ def test_block_defaults(EncoderLayer, sample, expect):
 def test_block_hides_padding(EncoderLayer, sample, expect, order):
     """In {order}, a padding mask hides keys.
 
-    It works without a mask. The mask already has the shape and the meaning that your attention
-    expects, and only the attention needs it.
+    It passed without a mask. Does the mask reach the attention just as it was given, and is it used
+    nowhere else?
     """
     block, x = draw_block(EncoderLayer, sample, order)
     real = torch.ones(x.shape[:2], dtype=torch.bool)
@@ -631,24 +693,25 @@ def test_block_hides_padding(EncoderLayer, sample, expect, order):
     output = block(x, mask)
     expect.that(
         output.shape == x.shape,
-        "With a mask, your output no longer has the input's shape. The mask already broadcasts to "
-        "(batch, heads, queries, keys), so it needs no more axes.",
+        "With a mask, your output does not have the input's shape. Is the mask given more axes? It "
+        "already broadcasts to (batch, heads, queries, keys).",
     )
     output = output[real]
     expect(output_at_real_tokens=output)
-    expect.same(
-        output,
+    expect_unmoved(
+        expect,
+        lambda: block(x, mask)[real],
         block(torch.where(real[..., None], x, sample(*x.shape)), mask)[real],
-        "Tokens that the mask hides still affect the others. The mask must reach the attention "
-        "just as it was given: True means may attend.",
+        "Tokens that the mask hides still affect the others. Does the mask reach the attention "
+        "just as it was given? True means may attend.",
     )
 
 
 def test_block_with_a_causal_mask(EncoderLayer, sample, expect):
     """A mask may differ from query to query, and holds for one call only.
 
-    A padding mask works. This one has shape (length, length), and should be passed on as it is. The
-    next call has no mask, and should not remember it.
+    A padding mask passed. This one has shape (length, length), and the next call has none. Is a
+    mask passed on as it is, and forgotten after its call?
     """
     block, x = draw_block(EncoderLayer, sample)
     positions = torch.arange(x.shape[1])
@@ -658,18 +721,20 @@ def test_block_with_a_causal_mask(EncoderLayer, sample, expect):
 def test_block_with_a_mask_for_each_head(EncoderLayer, sample, expect):
     """A mask with three axes is (heads, length, length).
 
-    Other masks work. Shapes line up from the right, so the mask needs no reshaping on its way.
+    Masks with two and four axes passed. Shapes line up from the right, so the first of three axes
+    is the heads'. Is the mask reshaped on its way?
     """
     batch, heads, length, d_ff = sample.sizes("batch heads length d_ff", low=3)
-    block = sample.fill(EncoderLayer(3 * heads, heads, d_ff))
-    expect(output=block(sample(batch, length, 3 * heads), sample(heads, length, length) > -0.3))
+    d_model = sample.named(d_model=4 * heads)
+    block = sample.fill(EncoderLayer(d_model, heads, d_ff))
+    expect(output=block(sample(batch, length, d_model), sample(heads, length, length) > -0.3))
 
 
 def test_block_in_evaluation(EncoderLayer, sample, expect):
     """In evaluation, nothing is dropped.
 
-    It works with `dropout=0.0`. After `eval()` the rate should have no effect. Does each argument
-    reach the connections in the right place?
+    It passed with `dropout=0.0`, and after `eval()` the rate should have no effect. Does each
+    argument reach the connections in the right place?
     """
     block, x = draw_block(EncoderLayer, sample, dropout=sample.uniform(0.2, 0.4))
     output = block.eval()(x)
@@ -677,8 +742,8 @@ def test_block_in_evaluation(EncoderLayer, sample, expect):
     expect.same(
         output,
         block(x),
-        "Something is still dropped after `eval()`: two calls give different results. The two "
-        "connections do all the dropping, and the block needs none of its own.",
+        "After `eval()`, two calls on the same input give different results. Does the block have a "
+        "dropout of its own? The two connections do all the dropping.",
     )
 
 
@@ -688,21 +753,21 @@ def test_block_in_training(EncoderLayer, sample, expect, sublayer):
     rate = sample.uniform(0.2, 0.35)
     block, x = draw_block(EncoderLayer, sample, "Pre-LN", rate)
     silence(block, "FFN" if sublayer == "attention" else "attention")
-    x = sample(40, 8, x.shape[-1])
+    x = sample(sample.named(batch=40), sample.named(length=11), x.shape[-1])
     whole = block.eval()(x) - x
     expect(edit_in_evaluation=whole[0])
     edit = block.train()(x) - x
     expect.that(
         differ(edit, whole),
-        f"In training, nothing is dropped from the edit of the {sublayer}. Does `dropout` reach "
-        "both connections?",
+        f"With only the {sublayer} at work, your result is the same in training as in evaluation, "
+        "so nothing is dropped. Does `dropout` reach both connections?",
     )
     kept = (edit - whole / (1 - rate)).abs() < 1e-3
     expect.that(
         (kept | (edit.abs() < 1e-3)).all(),
-        "In training, each entry of a sublayer's edit should be either dropped, or divided by "
-        "1 − `dropout`, and yours are not. Look for a different rate, or for a second dropout: the "
-        "two connections do all the dropping.",
+        "In training, each entry of what a Pre-LN block adds to `x` should be either dropped, or "
+        "divided by 1 − `dropout`, and yours are not. Is there another rate, or a second dropout? "
+        "The two connections do all the dropping.",
     )
     expect_dropped_at_rate(kept, rate, expect)
 

@@ -5,7 +5,7 @@ can be seen alone. Or they change one input or one part, and watch which outputs
 """
 
 import numbers
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import combinations
 
 import torch
@@ -19,6 +19,36 @@ SUBLAYERS = {
 PLAIN = {"dropout": 0.0, "norm_first": False}
 PRE_LN = {"dropout": 0.0, "norm_first": True}
 MAX_LEN = 40
+
+TARGET_VECTORS = {"output": ("Your result", "batch target_length d_model")}
+VALUES = {
+    "DecoderLayer": TARGET_VECTORS,
+    "Encoder": {
+        "output": ("Your result", "batch length d_model"),
+        "output_but_last": ("Your result, without its last position,", "... d_model"),
+    },
+    "Decoder": TARGET_VECTORS,
+    "Transformer": {
+        "memory": ("The memory that `encode` returns", "batch source_length d_model"),
+        "decoded": ("The result of `decode`", "batch target_length vocab_size"),
+        "logits": ("The result of `forward`", "batch target_length vocab_size"),
+        "decoded_shape": "The shape of what `decode` returns",
+        "logits_shape": "The shape of what `forward` returns",
+        "last_decoded": ("The result of `decode` at the last position", "batch vocab_size"),
+        "last_logits": ("The result of `forward` at the last position", "batch vocab_size"),
+        "unpadded_logits": "The result of `forward` at the last position of an unpadded pair",
+        "real_memory": ("The result of `encode` at the real tokens", "... d_model"),
+        "real_decoded": ("The result of `decode` at the real tokens", "... vocab_size"),
+        "real_logits": ("The result of `forward` at the real tokens", "... vocab_size"),
+    },
+    "count_parameters": {
+        "added_by_one_token": "The growth of your count when `vocab_size` grows by 1",
+        "added_by_one_feature": "The growth of your count when `d_ff` grows by 1",
+        "added_by_one_layer": "The growth of your count when `n_layers` grows by 1",
+        "count": "Your count",
+        "base_model": "Your count for the two stacks of the paper's base model",
+    },
+}
 
 
 def draw_sizes(sample, d_head=4):
@@ -35,11 +65,26 @@ def draw_lengths(sample, equal):
     return sample.sizes("source_length target_length", low=4)
 
 
-def draw(Module, sample, *n_layers, equal=False, options=PLAIN):
+def fill(module, sample, quick):
+    """Set the weights. `quick` leaves their names to earlier tests, and freezes them."""
+    if not quick:
+        return sample.fill(module)
+    parameters = sorted(module.named_parameters())
+    sizes = [parameter.numel() for _, parameter in parameters]
+    for (name, parameter), noise in zip(parameters, sample(sum(sizes)).split(sizes), strict=True):
+        parameter.requires_grad = False
+        if parameter.ndim > 1:
+            parameter.data = noise.view_as(parameter) / parameter.shape[-1] ** 0.5
+        else:  # a gain near 1, or a bias near 0
+            parameter.data = 0.3 * noise + 1 if name.endswith("weight") else 0.3 * noise
+    return module
+
+
+def draw(Module, sample, *n_layers, equal=False, options=PLAIN, quick=True):
     """A layer or a stack in evaluation mode, with an input and a memory."""
     sizes, batch = draw_sizes(sample)
     source_length, target_length = draw_lengths(sample, equal)
-    module = sample.fill(Module(*sizes, *n_layers, **options)).eval()
+    module = fill(Module(*sizes, *n_layers, **options), sample, quick).eval()
     return module, sample(batch, target_length, sizes[0]), sample(batch, source_length, sizes[0])
 
 
@@ -62,18 +107,30 @@ def differ(a, b):
     return a.shape != b.shape or not torch.allclose(a, b, rtol=1e-6, atol=1e-6)
 
 
+def moved(a, b, tolerance=1e-4):
+    """Whether two comparable results disagree. NaN shows no disagreement."""
+    return a.shape == b.shape and bool(((a - b).abs() > tolerance * (1 + b.abs())).any())
+
+
+def expect_unmoved(expect, a, b, run, diagnosis, tolerance=1e-4):
+    """If `run` is random, that explains any difference, and `diagnosis` would be a guess."""
+    expect.that(not moved(a, b, tolerance) or moved(run(), run()), diagnosis)
+
+
 @contextmanager
 def changed(parameters, change):
     saved = [(p, p.data) for p in parameters]
     for parameter, values in saved:
         parameter.data = change(values)
-    yield
+    with torch.no_grad():
+        yield
     for parameter, values in saved:
         parameter.data = values
 
 
-def scrambled(part):
-    return changed(part.parameters(), lambda values: values.flip(-1))
+def scrambled(*parts):
+    parameters = {parameter for part in parts for parameter in part.parameters()}
+    return changed(parameters, lambda values: values.flip(-1))
 
 
 def silenced(module, but=None):
@@ -86,54 +143,57 @@ def silenced(module, but=None):
     return changed(ends, torch.zeros_like)
 
 
-def expect_in_use(expect, module, names, run, result="the output"):
+def without_gradient(module, names, output):
+    """The parts that might have no effect on `output`. One backward pass clears all the others."""
+    with suppress(RuntimeError, IndexError):  # gradients have tests of their own
+        lasts = [[*module.get_submodule(name).parameters()][-1] for name in names]
+        gradients = torch.autograd.grad(output.square().sum(), lasts, allow_unused=True)
+        return [n for n, g in zip(names, gradients, strict=True) if g is None or not g.any()]
+    return names
+
+
+def has_effect(module, name, run):
     before = run()
+    with scrambled(module.get_submodule(name)):
+        return differ(run(), before)
+
+
+def expect_in_use(expect, module, names, suspects, run, result="the output"):
     for name in names:
-        with scrambled(module.get_submodule(name)):
+        expect.that(
+            name not in suspects or has_effect(module, name, run),
+            f"`{name}` has no effect on {result}: its weights can be changed, and nothing moves. "
+            "Is another part called in its place, or is its result thrown away?",
+        )
+
+
+def expect_post_ln(expect, module, names, suspects, run):
+    """In Post-LN a norm is on the residual path, so it matters even with its sublayer silent."""
+    with silenced(module):
+        for name in names:
             expect.that(
-                differ(run(), before),
-                f"`{name}` has no effect on {result}: its weights can be changed, and nothing "
-                "moves. Either it is not called, perhaps because another part is called in its "
-                "place, or its result is thrown away.",
+                name not in suspects or has_effect(module, name, run),
+                f"With `norm_first=False`, `{name}` doesn't normalise the residual path, as it "
+                "should in Post-LN. Does `norm_first` reach it, and in the right argument?",
             )
 
 
-def expect_post_ln(expect, module, names, run):
-    """In Post-LN a norm is on the residual path, so it matters even with its sublayer silent."""
-    with silenced(module):
-        before = run()
-        for name in names:
-            with scrambled(module.get_submodule(name)):
-                expect.that(
-                    differ(run(), before),
-                    f"With `norm_first=False`, `{name}` doesn't normalise the residual path, as it "
-                    "should in Post-LN. Does `norm_first` reach it, and in the right argument?",
-                )
-
-
-def expect_pre_ln(expect, module, names, run):
+def expect_pre_ln(expect, module, names, run, prefix=""):
     """In Pre-LN a norm only feeds its sublayer, so with that silent, the norm can't matter."""
+
+    def matter(*parts):
+        with scrambled(*map(module.get_submodule, parts)):
+            return moved(run(), before)
+
     with silenced(module):
         before = run()
+        suspect = matter(*names) and not moved(run(), before)
         for name in names:
-            with scrambled(module.get_submodule(name)):
-                expect.same(
-                    run(),
-                    before,
-                    f"With `norm_first=True`, a norm in `{name}` still acts on the residual path, "
-                    "as in Post-LN. Does `norm_first` reach it, and in the right argument?",
-                )
-
-
-@contextmanager
-def explained(expect, complaint, diagnosis):
-    """Put one of Python's or torch's error messages into plain words."""
-    expect.that(True, diagnosis)
-    try:
-        yield
-    except (TypeError, NotImplementedError) as error:
-        expect.that(complaint not in str(error), diagnosis)
-        raise
+            expect.that(
+                not (suspect and matter(name)),
+                f"With `norm_first=True`, a norm in `{prefix}{name}` still acts on the residual "
+                "path, as in Post-LN. Does `norm_first` reach it, and in the right argument?",
+            )
 
 
 def last_bias(module, name):
@@ -153,9 +213,9 @@ def expect_added_once(expect, layer, name, x, memory):
         expect.same(
             layer(x, memory),
             through_norms(layer, x, **{name: constant}),
-            f"The output of `{name}` is not simply added to the residual path in "
-            f"`{SUBLAYERS[name]}`. Is it called inside that `Residual`, and is its output handed "
-            "back as it is? The `Residual` does the adding.",
+            f"With `{name}` giving a constant and the other sublayers silent, the result is not "
+            f"that of adding the constant once, in `{SUBLAYERS[name]}`. Is that sublayer called "
+            "inside that `Residual`, and is all the adding left to the `Residual`?",
         )
 
 
@@ -176,7 +236,7 @@ def expect_dropout(expect, module, names, rate, *memory, prefix=""):
     reset_norms(module.train())
     for name in names:
         bias = last_bias(module, name)
-        zeros = torch.zeros(64, 6, len(bias))
+        zeros = torch.zeros(2400 // (6 * len(bias)), 6, len(bias))
         with silenced(module), changed([bias], torch.ones_like):
             expect.that(
                 is_dropped_at(rate, module(zeros, *[zeros] * len(memory))),
@@ -190,53 +250,52 @@ def draw_rate(sample):
     return {"dropout": sample.uniform(0.25, 0.35), "norm_first": True}
 
 
+UNSTEADY = (
+    "In evaluation mode, two calls with the same inputs give different results. Is a dropout still "
+    "on? `F.dropout` doesn't know the module's mode by itself."
+)
+
+
 def expect_steady(expect, output, run):
-    expect.same(
-        output,
-        run(),
-        "In evaluation mode, two calls with the same inputs give different results. Dropout "
-        "belongs to training only, and `F.dropout` doesn't know the module's mode by itself.",
-    )
+    expect.same(output, run(), UNSTEADY)
 
 
 def expect_no_default_dropout(expect, output, run):
     expect.same(
         output,
         run(),
-        "Built without a `dropout` argument, your module is still random in training. The "
-        "default rate is 0.",
+        "Built without a `dropout` argument, your module gives different results on two calls in "
+        "training. Is the default rate 0, and does every dropout use it?",
     )
 
 
 def test_layer_skeleton(DecoderLayer, sample, expect):
     """All six parts are used, and the residual path runs through the three norms in order."""
-    layer, x, memory = draw(DecoderLayer, sample, equal=True)
-    called_too_soon = (
-        "A sublayer's result is used where a function is needed. Give `Residual` something that "
-        "it can call: it decides what the sublayer's input is."
-    )
-    with silenced(layer), explained(expect, "object is not callable", called_too_soon):
+    layer, x, memory = draw(DecoderLayer, sample, equal=True, quick=False)
+    parts = [*SUBLAYERS.values(), *SUBLAYERS]
+    with silenced(layer), torch.enable_grad():
         output = layer(x, memory)
-    expect(output=output)
-    expect_in_use(expect, layer, [*SUBLAYERS.values(), *SUBLAYERS], lambda: layer(x, memory))
-    expect_post_ln(expect, layer, SUBLAYERS.values(), lambda: layer(x, memory))
+        expect(output=output)
+        suspects = without_gradient(layer, parts, output)
+    expect_in_use(expect, layer, parts, suspects, lambda: layer(x, memory))
+    expect_post_ln(expect, layer, SUBLAYERS.values(), suspects, lambda: layer(x, memory))
     expect.same(
         output,
         through_norms(layer, x),
         "With its sublayers silent, a Post-LN layer should just pass `x` through the norms of "
-        "`self_residual`, `cross_residual` and `feed_residual`, and yours doesn't. Check their "
-        "order, that each starts from the result of the one before, and that you add nothing "
-        "yourself: a `Residual` does the adding.",
+        "`self_residual`, `cross_residual` and `feed_residual`, and yours doesn't. Do they come in "
+        "that order, each starting from the result of the one before, and is all the adding left "
+        "to them?",
     )
 
 
 def test_layer_feed_forward(DecoderLayer, sample, expect):
     """With both attentions silent, the feed-forward sublayer is right.
 
-    The residual path is right, so look at `feed_forward`: it comes last, inside `feed_residual`,
-    and works on what that hands it.
+    With every sublayer silent, your result matched. Does `feed_forward` work on what
+    `feed_residual` hands it?
     """
-    layer, x, memory = draw(DecoderLayer, sample, equal=True)
+    layer, x, memory = draw(DecoderLayer, sample, equal=True, quick=False)
     with silenced(layer, but="feed_forward"):
         expect(output=layer(x, memory))
     expect_added_once(expect, layer, "feed_forward", x, memory)
@@ -245,23 +304,25 @@ def test_layer_feed_forward(DecoderLayer, sample, expect):
 def test_layer_self_attention(DecoderLayer, sample, expect):
     """With the other sublayers silent, self-attention is right.
 
-    Look at `self_attention`: it has `n_heads` heads, it comes first, inside `self_residual`, and
-    its queries, keys and values are all the target.
+    Does `self_attention` have `n_heads` heads, and are its queries, keys and values all the tensor
+    that `self_residual` hands it?
     """
-    layer, x, memory = draw(DecoderLayer, sample, equal=True)
+    layer, x, memory = draw(DecoderLayer, sample, equal=True, quick=False)
     with silenced(layer, but="self_attention"):
         output = layer(x, memory)
         expect(output=output)
-        expect.same(
+        expect_unmoved(
+            expect,
             layer(x, nudged(memory, 0)),
             output,
-            "The memory changes the output even while `cross_attention` is silent, so it gets in "
-            "somewhere else. Self-attention is the target looking at itself.",
+            lambda: layer(x, memory),
+            "The memory changes the output even while `cross_attention` is silent. Does it get "
+            "into self-attention? That is the target looking at itself.",
         )
         expect.that(
             differ(layer(nudged(x, -1), memory)[:, 0], output[:, 0]),
-            "With no mask given, the first target token can't see the last through "
-            "`self_attention`. The layer should hide nothing unless `target_mask` says so.",
+            "With no mask given, and only `self_attention` at work, the last target token has no "
+            "effect on the first. Does the layer make a mask of its own?",
         )
     expect_added_once(expect, layer, "self_attention", x, memory)
 
@@ -269,23 +330,25 @@ def test_layer_self_attention(DecoderLayer, sample, expect):
 def test_layer_cross_attention(DecoderLayer, sample, expect):
     """With the other sublayers silent, cross-attention is right.
 
-    Look at `cross_attention`: it has `n_heads` heads and comes second, inside `cross_residual`.
-    Its queries are what that hands it, and its keys and values are the memory, just as it came.
+    Does `cross_attention` have `n_heads` heads, take its queries from what `cross_residual` hands
+    it, and use the memory just as it came?
     """
-    layer, x, memory = draw(DecoderLayer, sample, equal=True)
+    layer, x, memory = draw(DecoderLayer, sample, equal=True, quick=False)
     with silenced(layer, but="cross_attention"):
         output = layer(x, memory)
         expect(output=output)
         expect.that(
             differ(layer(x, -memory), output),
-            "A different memory gives the same output, so the decoder would never see the source. "
-            "Where do the keys and values of `cross_attention` come from?",
+            "With only `cross_attention` at work, a different memory gives the same output. Where "
+            "do its keys and values come from?",
         )
-        expect.same(
+        expect_unmoved(
+            expect,
             layer(nudged(x, 0), memory)[:, 1:],
             output[:, 1:],
-            "Target tokens affect each other through `cross_attention`, so the target is serving "
-            "as its keys or its values. There, the target only asks the questions.",
+            lambda: layer(x, memory),
+            "With only `cross_attention` at work, target tokens affect each other. Is the target "
+            "serving as its keys or its values? There, the target only asks the questions.",
         )
     expect_added_once(expect, layer, "cross_attention", x, memory)
 
@@ -293,8 +356,9 @@ def test_layer_cross_attention(DecoderLayer, sample, expect):
 def test_layer_with_unequal_lengths(DecoderLayer, sample, expect):
     """The three sublayers work together, and the two lengths may differ.
 
-    Each sublayer works alone, on equal lengths. Does each get the result of the one before, and
-    does anything assume that the memory is as long as the target?
+    If numbers: Each sublayer passed alone. Does each work on the result of the one before?
+
+    Equal lengths passed. Does anything assume that the memory is as long as the target?
     """
     layer, x, memory = draw(DecoderLayer, sample)
     expect(output=layer(x, memory))
@@ -304,86 +368,107 @@ def expect_target_mask(expect, sample, module, x, memory):
     mask = draw_mask(sample, x, x)
     output = module(x, memory, mask, None)
     expect(output=output)
-    expect.same(
+    expect_unmoved(
+        expect,
         module(nudged(x, -1), memory, mask, None)[:, :-1],
         output[:, :-1],
-        "A target token that `target_mask` hides still changes the other tokens' outputs. That "
-        "mask must reach every self-attention, as it was given.",
+        lambda: module(x, memory, mask, None),
+        "A target token that `target_mask` hides still changes the other tokens' outputs. Does "
+        "that mask reach every self-attention, as it was given?",
     )
-    expect.that(
-        differ(module(x, nudged(memory, -1), mask, None), output),
-        "`target_mask` also hides rows of the memory. The keys of cross-attention are source "
-        "tokens, and the target's mask says nothing about those.",
-    )
+    return mask, output
 
 
 def expect_source_mask(expect, sample, module, x, memory):
     mask = draw_mask(sample, x[:, :1], memory)
     output = module(x, memory, None, mask)
     expect(output=output)
-    expect.same(
+    expect_unmoved(
+        expect,
         module(x, nudged(memory, -1), None, mask),
         output,
-        "A row of the memory that `source_mask` hides still changes the output. That mask must "
-        "reach every cross-attention, as it was given.",
+        lambda: module(x, memory, None, mask),
+        "A row of the memory that `source_mask` hides still changes the output. Does that mask "
+        "reach every cross-attention, as it was given?",
     )
-    expect.that(
-        differ(module(nudged(x, -1), memory, None, mask)[:, :-1], output[:, :-1]),
-        "`source_mask` also hides target tokens from each other. It describes the memory only.",
-    )
+    return mask, output
 
 
 def test_layer_target_mask(DecoderLayer, sample, expect):
     """`target_mask` hides target tokens, and nothing else.
 
-    It works without masks. `target_mask` can be any pattern, and should reach self-attention
-    unchanged, whether or not there is a `source_mask`.
+    It passed without masks. Does `target_mask` reach self-attention unchanged, even when
+    `source_mask` is None?
     """
-    expect_target_mask(expect, sample, *draw(DecoderLayer, sample, equal=True))
+    layer, x, memory = draw(DecoderLayer, sample, equal=True)
+    mask, output = expect_target_mask(expect, sample, layer, x, memory)
+    expect.that(
+        differ(layer(x, nudged(memory, -1), mask, None), output),
+        "With `target_mask` hiding the last target token, the last row of the memory has no effect "
+        "either. Does that mask reach cross-attention too? The keys there are source tokens.",
+    )
 
 
 def test_layer_source_mask(DecoderLayer, sample, expect):
     """`source_mask` hides rows of the memory, and nothing else.
 
-    `source_mask` should reach cross-attention unchanged, whether or not there is a `target_mask`.
+    It passed without masks. Does `source_mask` reach cross-attention unchanged, even when
+    `target_mask` is None?
     """
-    expect_source_mask(expect, sample, *draw(DecoderLayer, sample, equal=True))
+    layer, x, memory = draw(DecoderLayer, sample, equal=True)
+    mask, output = expect_source_mask(expect, sample, layer, x, memory)
+    expect.that(
+        differ(layer(nudged(x, -1), memory, None, mask)[:, :-1], output[:, :-1]),
+        "With `source_mask` hiding the last row of the memory, the last target token has no effect "
+        "on the others either. Does that mask reach self-attention too? It describes the memory "
+        "only.",
+    )
 
 
 def test_layer_in_pre_ln(DecoderLayer, sample, expect):
     """In Pre-LN, each sublayer reads a normalised target.
 
-    Post-LN works. In Pre-LN each sublayer should read what its own `Residual` hands it, and the
-    memory should still be used just as it came.
+    Post-LN passed. In Pre-LN, does each sublayer read what its own `Residual` hands it, and is the
+    memory still used just as it came?
     """
-    layer, x, memory = draw(DecoderLayer, sample, options=PRE_LN)
+    layer, x, memory = draw(DecoderLayer, sample, options=PRE_LN, quick=False)
     expect(output=layer(x, memory))
     expect_pre_ln(expect, layer, SUBLAYERS.values(), lambda: layer(x, memory))
+    pair, memories = torch.stack([x[0], 2 * x[0]]), memory[[0, 0]]  # a norm undoes the doubling
     for name, residual in SUBLAYERS.items():
         with silenced(layer, but=name):
-            expect.same(  # a norm undoes the doubling
-                layer(2 * x, memory) - 2 * x,
-                layer(x, memory) - x,
-                f"In Pre-LN, `{name}` reads a target that has not been normalised. Wherever it "
-                f"needs the target, it must use the tensor that `{residual}` hands it.",
-                tolerance=1e-2,
-            )
+            added = layer(pair, memories) - pair
+        expect_unmoved(
+            expect,
+            added[0],
+            added[1],
+            lambda: layer(x, memory),
+            f"In Pre-LN, with only `{name}` at work, doubling `x` changes what the layer adds to "
+            "it, though a norm undoes a doubling. Wherever that sublayer needs the target, does "
+            f"it use the tensor that `{residual}` hands it?",
+            tolerance=1e-2,
+        )
 
 
 def test_layer_dropout(DecoderLayer, sample, expect):
     """Each sublayer's output is dropped in training, and nothing else is.
 
-    In evaluation mode, `dropout` should make no difference.
+    In evaluation mode, `dropout` should make no difference. Does it reach anything but a dropout?
     """
     options = draw_rate(sample)
-    layer, x, memory = draw(DecoderLayer, sample, options=options)
+    layer, x, memory = draw(DecoderLayer, sample, options=options, quick=False)
     output = layer(x, memory)
     expect(output=output)
     expect_steady(expect, output, lambda: layer(x, memory))
-    for name in SUBLAYERS:
+
+    def added_by(name):
         with silenced(layer, but=name):
-            kept = (layer.eval()(x, memory) - x) / (1 - options["dropout"])
-            added = layer.train()(x, memory) - x
+            return layer(x, memory) - x
+
+    survivors = {name: added_by(name) / (1 - options["dropout"]) for name in SUBLAYERS}
+    layer.train()
+    for name, kept in survivors.items():
+        added = added_by(name)
         expect.that(
             ((added.abs() < 1e-3) | ((added - kept).abs() < 1e-3)).all(),
             f"In training, what `{name}` adds to the residual path is not its usual output, "
@@ -396,11 +481,12 @@ def test_layer_dropout(DecoderLayer, sample, expect):
 def test_layer_learns(DecoderLayer, sample, expect):
     """With the defaults and both masks, gradients reach the target, the memory and every part.
 
-    Each mask works alone. Check that they work together, and that the defaults are no dropout and
-    Post-LN.
+    Each mask passed alone. This test gives both, and leaves out `dropout` and `norm_first`. Does
+    each mask still reach its attention, and are the defaults those of the exercise?
     """
     layer, x, memory = draw(DecoderLayer, sample, options={})
     masks = draw_mask(sample, x, x), draw_mask(sample, x, memory)
+    layer.requires_grad_()
     output = layer.train()(x.requires_grad_(), memory.requires_grad_(), *masks)
     expect(output=output)
     expect_no_default_dropout(expect, output, lambda: layer(x, memory, *masks))
@@ -414,92 +500,93 @@ def test_layer_dtype_and_device(DecoderLayer, sample, expect):
     expect.runs_on_gpu(layer, x.double(), memory.double())
 
 
-def draw_stack(Stack, sample, n_layers, reads_memory, options=PLAIN):
-    stack, x, memory = draw(Stack, sample, n_layers, equal=True, options=options)
+def draw_stack(Stack, sample, n_layers, reads_memory, options=PLAIN, quick=True):
+    stack, x, memory = draw(Stack, sample, n_layers, equal=True, options=options, quick=quick)
     return stack, (x, memory) if reads_memory else (x,)
 
 
 def expect_chain(expect, stack, inputs):
-    not_a_layer = "A `ModuleList` only holds the layers, and can't be called. Call them one by one."
-    with explained(expect, "[ModuleList]", not_a_layer):
-        output = stack(*inputs)
+    output = stack(*inputs)
     expect(output=output)
-    names = [f"layers.{i}" for i in range(len(stack.layers))]
-    expect_in_use(expect, stack, [*names, "norm"], lambda: stack(*inputs))
-    if len(names) == 1:
-        expect_post_ln(expect, stack, names, lambda: stack(*inputs))
+    names = [*(f"layers.{i}" for i in range(len(stack.layers))), "norm"]
+    suspects = without_gradient(stack, names, output)
+    expect_in_use(expect, stack, names, suspects, lambda: stack(*inputs))
+    if len(stack.layers) == 1:
+        expect_post_ln(expect, stack, ["layers.0"], names, lambda: stack(*inputs))
         expect.same(
             output,
             stack.norm(stack.get_submodule("layers.0")(*inputs)),
             "A stack of one should equal its own layer followed by its own `norm`, and yours "
-            "doesn't. The layer takes the stack's arguments, unchanged and in the same order. It "
-            "has its own residual connections, so the stack adds nothing but the norm, at the end.",
+            "doesn't. Does the layer get the stack's arguments as they came, and does the stack "
+            "add nothing but the norm, at the end?",
         )
 
 
 def expect_own_weights(Stack, sample, expect, n_inputs):
     sizes, batch = draw_sizes(sample)
     stack = Stack(*sizes, 2, **PLAIN)
-    matrices = [p for p in stack.parameters() if p.ndim == 2 and p.std() > 0]
-    layers = [{id(p) for p in layer.parameters()} for layer in stack.layers.children()]
+    starts = [
+        {p.detach().numpy().tobytes() for p in layer.parameters() if p.ndim == 2 and p.std() > 0}
+        for layer in stack.layers.children()
+    ]
     expect.that(
-        not any(
-            torch.equal(a, b) and not any({id(a), id(b)} <= layer for layer in layers)
-            for a, b in combinations(matrices, 2)
-        ),
-        "Your layers are separate objects, but they start from the same numbers, as copies of one "
-        "layer do. Each should draw random weights of its own.",
+        not any(a & b for a, b in combinations(starts, 2)),
+        "Two of your layers start from the same numbers. Are they copies of one layer? Each should "
+        "draw random weights of its own.",
     )
     inputs = [sample(batch, 4, sizes[0]) for _ in range(n_inputs)]
-    expect(output=sample.fill(stack).eval()(*inputs))
+    expect(output=fill(stack, sample, quick=True).eval()(*inputs))
 
 
 def expect_pre_ln_stack(expect, stack, inputs):
-    expect(output=stack(*inputs))
+    stack.norm.requires_grad_()
+    output = stack(*inputs)
+    expect(output=output)
+    suspects = without_gradient(stack, ["norm"], output)
     expect_pre_ln(expect, stack, ["layers.0", "layers.1"], lambda: stack(*inputs))
-    expect_in_use(expect, stack, ["norm"], lambda: stack(*inputs), "the output in Pre-LN")
+    expect_in_use(expect, stack, ["norm"], suspects, lambda: stack(*inputs), "the output in Pre-LN")
 
 
 def expect_stack_dropout(expect, stack, inputs, rate):
     output = stack(*inputs)
     expect(output=output)
-    expect_steady(expect, output, lambda: stack(*inputs))
     stack.train().layers.eval()
-    expect.same(
-        stack(*inputs),
-        output,
-        "The stack applies dropout of its own, outside its layers. Just pass the rate on.",
+    drops = moved(stack(*inputs), output)
+    expect.that(not (drops and moved(stack.eval()(*inputs), output)), UNSTEADY)
+    expect.that(
+        not drops,
+        "With the stack in training mode and its layers in evaluation mode, the result is not that "
+        "of evaluation. Does the stack apply a dropout of its own? It only passes the rate on.",
     )
     names = ["layers.0.feed_forward", "layers.1.feed_forward"]
     expect_dropout(expect, stack, names, rate, *inputs[1:])
 
 
 def expect_stack_learns(expect, stack, inputs):
-    leaves = {name: x.requires_grad_() for name, x in zip(("x", "memory"), inputs, strict=False)}
-    output = stack.train()(*inputs)
+    inputs = [x.double().requires_grad_() for x in inputs]
+    output = stack.double().train()(*inputs)
     expect(output=output)
     expect_no_default_dropout(expect, output, lambda: stack(*inputs))
-    expect.gradients(output, **leaves)
-    inputs = [x.detach().double() for x in inputs]
-    expect(output=stack.double()(*inputs))
-    expect.runs_on_gpu(stack, *inputs)
+    expect.gradients(output, **dict(zip(("x", "memory"), inputs, strict=False)))
+    expect.runs_on_gpu(stack, *[x.detach() for x in inputs])
 
 
 def test_encoder_of_one_layer(Encoder, sample, expect):
     """A stack of one is that layer, and then the closing norm.
 
-    `forward` is right, so look at the arguments that the parts are built with, such as `n_heads`.
+    If numbers: Are the layers built with the stack's own arguments, such as `n_heads`, each in its
+    right place?
     """
-    expect_chain(expect, *draw_stack(Encoder, sample, 1, False))
+    expect_chain(expect, *draw_stack(Encoder, sample, 1, False, quick=False))
 
 
 def test_encoder_of_three_layers(Encoder, sample, expect):
     """Each layer works on the result of the one before.
 
-    One layer works. With several, each runs once, starting from `layers[0]`, and `norm` is applied
-    only after the last.
+    One layer passed. With several, does each run once, starting from `layers[0]`, with `norm` only
+    after the last?
     """
-    expect_chain(expect, *draw_stack(Encoder, sample, 3, False))
+    expect_chain(expect, *draw_stack(Encoder, sample, 3, False, quick=False))
 
 
 def test_encoder_starts_from_different_layers(Encoder, sample, expect):
@@ -510,24 +597,27 @@ def test_encoder_starts_from_different_layers(Encoder, sample, expect):
 def test_encoder_mask(Encoder, sample, expect):
     """Every layer gets the mask.
 
-    It works without a mask. The mask can be any pattern, and should reach each layer unchanged.
+    It passed without a mask. Does the mask reach each layer unchanged?
     """
-    encoder, (x,) = draw_stack(Encoder, sample, 3, False)
+    encoder, (x,) = draw_stack(Encoder, sample, 2, False)
     mask = draw_mask(sample, x, x)
     output = encoder(x, mask)[:, :-1]
-    expect(output=output)
-    expect.same(
+    expect(output_but_last=output)
+    expect_unmoved(
+        expect,
         encoder(nudged(x, -1), mask)[:, :-1],
         output,
-        "A token that the mask hides still changes the other tokens' outputs. Every layer needs "
-        "the mask, as it was given: one layer without it is enough for a leak.",
+        lambda: encoder(x, mask),
+        "A token that the mask hides still changes the other tokens' outputs. Does every layer get "
+        "the mask, as it was given? One layer without it is enough for a leak.",
     )
 
 
 def test_encoder_in_pre_ln(Encoder, sample, expect):
     """Every layer gets `norm_first`, and the closing norm stays.
 
-    Post-LN works. `norm_first` changes the layers only: `norm` still comes once, at the end.
+    Post-LN passed. Does `norm_first` change the layers only, with `norm` still coming once, at the
+    end?
     """
     expect_pre_ln_stack(expect, *draw_stack(Encoder, sample, 2, False, PRE_LN))
 
@@ -535,7 +625,7 @@ def test_encoder_in_pre_ln(Encoder, sample, expect):
 def test_encoder_dropout(Encoder, sample, expect):
     """Every layer gets `dropout`, and the stack adds none.
 
-    In evaluation mode, `dropout` should make no difference.
+    In evaluation mode, `dropout` should make no difference. Does it reach anything but a dropout?
     """
     options = draw_rate(sample)
     stack, inputs = draw_stack(Encoder, sample, 2, False, options)
@@ -545,26 +635,28 @@ def test_encoder_dropout(Encoder, sample, expect):
 def test_encoder_learns(Encoder, sample, expect):
     """With the defaults it passes gradients, and works in another dtype and on another device.
 
-    Check that the defaults are no dropout and Post-LN, and that nothing is cast to a fixed dtype.
+    This test leaves out `dropout` and `norm_first`, and runs in float64. Are the defaults those of
+    the exercise, and is nothing cast to a fixed dtype?
     """
-    expect_stack_learns(expect, *draw_stack(Encoder, sample, 2, False, {}))
+    expect_stack_learns(expect, *draw_stack(Encoder, sample, 1, False, {}))
 
 
 def test_decoder_of_one_layer(Decoder, sample, expect):
     """A stack of one is that layer, and then the closing norm.
 
-    `forward` is right, so look at the arguments that the parts are built with, such as `n_heads`.
+    If numbers: Are the layers built with the stack's own arguments, such as `n_heads`, each in its
+    right place?
     """
-    expect_chain(expect, *draw_stack(Decoder, sample, 1, True))
+    expect_chain(expect, *draw_stack(Decoder, sample, 1, True, quick=False))
 
 
 def test_decoder_of_three_layers(Decoder, sample, expect):
     """Each layer works on the result of the one before, and reads the same memory.
 
-    One layer works. With several, each runs once, starting from `layers[0]`. The memory stays the
-    same for all of them, and `norm` is applied only after the last.
+    One layer passed. With several, does each run once, starting from `layers[0]`, on the same
+    memory, with `norm` only after the last?
     """
-    expect_chain(expect, *draw_stack(Decoder, sample, 3, True))
+    expect_chain(expect, *draw_stack(Decoder, sample, 3, True, quick=False))
 
 
 def test_decoder_starts_from_different_layers(Decoder, sample, expect):
@@ -575,8 +667,8 @@ def test_decoder_starts_from_different_layers(Decoder, sample, expect):
 def test_decoder_masks(Decoder, sample, expect):
     """Every layer gets both masks, each in its own place.
 
-    It works without masks. Each can be any pattern or None, and should reach every layer
-    unchanged.
+    It passed without masks. Does each mask reach every layer unchanged, whether or not the other is
+    None?
     """
     decoder, (x, memory) = draw_stack(Decoder, sample, 2, True)
     expect_target_mask(expect, sample, decoder, x, memory)
@@ -588,7 +680,8 @@ def test_decoder_masks(Decoder, sample, expect):
 def test_decoder_in_pre_ln(Decoder, sample, expect):
     """Every layer gets `norm_first`, and the closing norm stays.
 
-    Post-LN works. `norm_first` changes the layers only: `norm` still comes once, at the end.
+    Post-LN passed. Does `norm_first` change the layers only, with `norm` still coming once, at the
+    end?
     """
     expect_pre_ln_stack(expect, *draw_stack(Decoder, sample, 2, True, PRE_LN))
 
@@ -596,7 +689,7 @@ def test_decoder_in_pre_ln(Decoder, sample, expect):
 def test_decoder_dropout(Decoder, sample, expect):
     """Every layer gets `dropout`, and the stack adds none.
 
-    In evaluation mode, `dropout` should make no difference.
+    In evaluation mode, `dropout` should make no difference. Does it reach anything but a dropout?
     """
     options = draw_rate(sample)
     stack, inputs = draw_stack(Decoder, sample, 2, True, options)
@@ -606,12 +699,13 @@ def test_decoder_dropout(Decoder, sample, expect):
 def test_decoder_learns(Decoder, sample, expect):
     """With the defaults it passes gradients, and works in another dtype and on another device.
 
-    Check that the defaults are no dropout and Post-LN, and that nothing is cast to a fixed dtype.
+    This test leaves out `dropout` and `norm_first`, and runs in float64. Are the defaults those of
+    the exercise, and is nothing cast to a fixed dtype?
     """
     expect_stack_learns(expect, *draw_stack(Decoder, sample, 1, True, {}))
 
 
-def draw_model(Transformer, sample, n_layers=1, equal=True, options=PLAIN, pad_id=0):
+def draw_model(Transformer, sample, n_layers=1, equal=True, options=PLAIN, pad_id=0, quick=True):
     """A model in evaluation mode, with a source, a target and a memory. All ids are 6 or more."""
     sizes, batch = draw_sizes(sample)
     vocab_size = sample.named(vocab_size=sample.integer(17, 24))
@@ -620,7 +714,7 @@ def draw_model(Transformer, sample, n_layers=1, equal=True, options=PLAIN, pad_i
     model = Transformer(vocab_size, *sizes, n_layers, MAX_LEN, **options, **padding)
     source = sample.ids(batch, source_length, low=6, high=vocab_size - 1)
     target = sample.ids(batch, target_length, low=6, high=vocab_size - 1)
-    return sample.fill(model).eval(), source, target, sample(batch, source_length, sizes[0])
+    return fill(model, sample, quick).eval(), source, target, sample(batch, source_length, sizes[0])
 
 
 def reworded(ids, position):
@@ -634,106 +728,137 @@ def expect_positions(expect, output, side):
     """`output` is for one token, repeated."""
     expect.that(
         (output[:, 0] - output[:, -1]).abs().max() > 1e-4 or output.isnan().any(),
-        f"A {side} that repeats one token gives the same result at every position, so no positions "
-        f"were added. Calling `{side}_embedding` itself adds them.",
+        f"A {side} that repeats one token gives the same result at every position. Is "
+        f"`{side}_embedding` itself called? That is what adds the positions.",
     )
 
 
 def test_model_encode(Transformer, sample, expect):
     """`encode` turns ids into the memory.
 
-    `encode` should be `source_embedding` and then `encoder`. Look also at the arguments that
-    those two are built with, such as `n_heads`.
+    If numbers: Are `source_embedding` and `encoder` built with the model's own arguments, such as
+    `n_heads`, each in its right place?
     """
-    model, source, _, _ = draw_model(Transformer, sample)
+    model, source, _, _ = draw_model(Transformer, sample, quick=False)
+    source[0] = 6
     memory = model.encode(source)
     expect(memory=memory)
     parts = ["source_embedding", "encoder"]
-    expect_in_use(expect, model, parts, lambda: model.encode(source), "what `encode` returns")
+    plain = model.encoder(model.source_embedding(source))
+    suspects = parts if moved(memory, plain) else []
+    expect_in_use(
+        expect, model, parts, suspects, lambda: model.encode(source), "what `encode` returns"
+    )
     expect.that(
-        differ(model.encode(reworded(source, -1))[:, 0], memory[:, 0]),
+        not suspects or differ(model.encode(reworded(source, -1))[:, 0], memory[:, 0]),
         "In `encode`, the first source token can't see the last, though neither is padding. The "
         "encoder's mask is not causal, and True means that a key may be seen.",
     )
-    expect_positions(expect, model.encode(torch.full_like(source, 6)), "source")
-    expect_post_ln(expect, model, ["encoder.layers"], lambda: model.encode(source))
+    expect_positions(expect, memory[:1], "source")
+    layers = ["encoder.layers"]
+    expect_post_ln(expect, model, layers, layers, lambda: model.encode(source))
     expect.same(
         memory,
-        model.encoder(model.source_embedding(source)),
-        "With nothing padded, `encode` should be just `source_embedding` and then `encoder`, and "
-        "yours does something else as well. Those two already scale, add positions and normalise.",
+        plain,
+        "With nothing padded, `encode` should give what `source_embedding` and then `encoder` "
+        "give, and yours doesn't. Is there another step? Those two already scale, add positions "
+        "and normalise.",
     )
 
 
 def test_model_decode(Transformer, sample, expect):
     """`decode` turns the target and a memory into logits.
 
-    `decode` should need only its own arguments, and give logits for every target position. Check
-    what it passes to `decoder`, and what `decoder` is built with, such as `n_heads`.
+    If error: Here `decode` is called on a new model, with no `encode` before it. Does it need
+    anything but its three arguments?
+
+    If shape: Does `decode` return logits for every target position?
+
+    If numbers: Are `target_embedding` and `decoder` built with the model's own arguments, such as
+    `n_heads`, each in its right place?
     """
     model, source, target, memory = draw_model(Transformer, sample)
-    logits = model.decode(target, memory, source)
-    expect(shape=list(logits.shape), last_logits=logits[:, -1])
+    target[0] = 6
+
+    def decode(target=target, memory=memory):
+        return model.decode(target, memory, source)
+
+    logits = decode()
+    expect(decoded_shape=list(logits.shape), last_decoded=logits[:, -1])
+    plain = model.head(model.decoder(model.target_embedding(target), memory)[:, -1])
+    departs = moved(logits[:, -1], plain)
     expect.that(
-        differ(model.decode(target, -memory, source), logits),
-        "`decode` gives the same logits for a different `memory`, though nothing is padded. "
-        "Either the memory that it is given never reaches the decoder, or a mask hides all of it.",
+        not departs or differ(decode(memory=-memory), logits),
+        "`decode` gives the same logits for a different `memory`, though nothing is padded. Does "
+        "the memory that it is given reach the decoder, or does a mask hide all of it?",
+    )
+    expect.that(
+        not (departs and (logits.logsumexp(-1).abs() < 1e-4).all()),
+        "The exponentials of each row that `decode` returns sum to 1, as those of "
+        "log-probabilities do. Is there a `log_softmax` after the head? The model should stop at "
+        "the logits.",
+    )
+    expect.that(
+        not (departs and ((logits.sum(-1) - 1).abs() < 1e-4).all()),
+        "Each row that `decode` returns sums to 1, as probabilities do. Is there a softmax after "
+        "the head? The model should stop at the logits.",
     )
     parts = ["target_embedding", "decoder", "head"]
-    expect_in_use(expect, model, parts, lambda: model.decode(target, memory, source), "`decode`")
+    expect_in_use(expect, model, parts, parts if departs else [], decode, "`decode`")
     expect.that(
-        differ(model.decode(reworded(target, 0), memory, source)[:, -1], logits[:, -1]),
+        not departs or differ(decode(reworded(target, 0))[:, -1], logits[:, -1]),
         "In `decode`, the last target token can't see the first. The target's mask should hide "
         "only later tokens and padding, and True means that a key may be seen.",
     )
-    expect_positions(expect, model.decode(torch.full_like(target, 6), memory, source), "target")
-    expect_post_ln(expect, model, ["decoder.layers"], lambda: model.decode(target, memory, source))
-    unmasked = model.decoder(model.target_embedding(target), memory)
+    expect_positions(expect, logits[:1], "target")
+    expect_post_ln(expect, model, ["decoder.layers"], ["decoder.layers"], decode)
     expect.same(
         logits[:, -1],
-        model.head(unmasked[:, -1]),
-        "At the last position of an unpadded pair, `decode` should be just `target_embedding`, "
-        "`decoder` and `head`, and yours isn't. Either a mask hides something that this position "
-        "may see, such as itself, or there is an extra step, such as a scale or an activation.",
+        plain,
+        "At the last position of an unpadded pair, `decode` should give what `target_embedding`, "
+        "`decoder` and `head` give, and yours doesn't. Does a mask hide something that this "
+        "position may see, or is there another step, such as a scale?",
     )
 
 
 def test_model_is_causal(Transformer, sample, expect):
     """A position sees the target up to itself, and the whole source.
 
-    The last position is right, so look at what the target's mask shows to the earlier ones.
+    The last position's logits matched. What does the target's mask show to the earlier positions?
     """
     model, source, target, memory = draw_model(Transformer, sample)
     logits = model.decode(target, memory, source)
-    expect(logits=logits)
-    expect.same(
+    expect(decoded=logits)
+    expect_unmoved(
+        expect,
         model.decode(reworded(target, -1), memory, source)[:, :-1],
         logits[:, :-1],
+        lambda: model.decode(target, memory, source),
         "Changing the last target token changes the logits before it, so the decoder can read the "
         "token that it should predict. Does a causal mask reach its self-attention?",
     )
     expect.that(
         differ(model.decode(target, nudged(memory, -1), source)[:, 0], logits[:, 0]),
-        "The first target position can't see the end of the memory. Cross-attention is not "
-        "causal: its mask should hide the source's padding and nothing else.",
+        "The end of the memory has no effect on the first target position. Does a causal mask "
+        "reach cross-attention? Its mask should hide the source's padding and nothing else.",
     )
 
 
 def test_model_forward(Transformer, sample, expect):
     """`forward` encodes and then decodes.
 
-    `encode` and `decode` work, so look at what `forward` passes to them and what it returns. The
-    target is used as it comes, with no shift.
+    `encode` and `decode` passed, called one at a time. What does `forward` pass to them, and does
+    it return the logits as they are?
     """
     model, source, target, _ = draw_model(Transformer, sample)
-    logits = model(source, target)
-    expect(shape=list(logits.shape), last_logits=logits[:, -1])
     source[0, 1] = 0
+    logits = model(source, target)
+    expect(logits_shape=list(logits.shape), unpadded_logits=logits[1, -1])
     expect.same(
-        model(source, target),
+        logits,
         model.decode(target, model.encode(source), source),
-        "`forward` disagrees with calling your own `encode` and then `decode`. It should do only "
-        "that. Check which of `source` and `target` goes where, and that neither is altered.",
+        "`forward` disagrees with calling your own `encode` and then `decode`. Do `source` and "
+        "`target` each go to the right place, unaltered?",
     )
 
 
@@ -741,49 +866,64 @@ def expect_padding_hidden(expect, model, source, target, memory, pad_id, advice)
     """The source's padding and the target's are in different places, and not all at the end."""
     source[0, -2:] = source[1, 2] = target[1, -1] = target[0, 1] = pad_id
     in_source, in_target = source != pad_id, target != pad_id
-    encoded, logits = model.encode(source), model.decode(target, memory, source)
-    expect(memory=encoded[in_source], logits=logits[in_target])
-    expect(logits=model(source, target)[in_target])
+
+    def encode():
+        return model.encode(source)[in_source]
+
+    def decode(memory=memory):
+        return model.decode(target, memory, source)[in_target]
+
+    encoded, logits = encode(), decode()
+    expect(real_memory=encoded, real_decoded=logits)
+    expect(real_logits=model(source, target)[in_target])
+    other_memory = memory.where(in_source[..., None], -memory)
     tables = [model.source_embedding.tokens.weight, model.target_embedding.tokens.weight]
     with changed(tables, lambda table: nudged(table[None], pad_id)[0]):
-        expect.same(
-            model.encode(source)[in_source],
-            encoded[in_source],
-            f"In `encode`, the source's padding affects its real tokens. {advice[0]}",
-        )
-        expect.same(
-            model.decode(target, memory, source)[in_target],
-            logits[in_target],
+        diagnosis = f"In `encode`, the source's padding affects its real tokens. {advice[0]}"
+        expect_unmoved(expect, encode(), encoded, encode, diagnosis)
+        leaks = moved(decode(other_memory), logits) and not moved(decode(), decode())
+        expect.that(
+            not (leaks and moved(decode(), logits)),
             f"In `decode`, the target's padding affects its real tokens. {advice[1]}",
         )
-    expect.same(
-        model.decode(target, memory.where(in_source[..., None], -memory), source)[in_target],
-        logits[in_target],
+    expect.that(
+        not (leaks and moved(decode(other_memory), logits)),
         f"In `decode`, the memory at the source's padding affects the logits. {advice[2]}",
     )
+    return decode, logits
 
 
 def test_model_padding(Transformer, sample, expect):
     """Padding is hidden in all three attentions.
 
-    It works without padding. Each mask should hide the pads of the side that supplies the keys,
-    and no real token. Check which ids each is made from, also on the way through `forward`.
+    It passed without padding. Is each mask made from the ids of the side that supplies the keys,
+    and does it hide only the pads?
     """
     advice = (
-        "The encoder needs a mask that finds the pads among the ids, wherever they are. An "
+        "Does the encoder get a mask that finds the pads among the ids, wherever they are? An "
         "embedded pad is not a zero vector.",
-        "A causal mask hides only the pads that come later, so the target's mask must also find "
-        "them among the target's ids.",
-        "The encoder leaves vectors there, so cross-attention needs a mask too, made from the "
-        "source's ids.",
+        "A causal mask hides only the pads that come later. Does the target's mask also find them "
+        "among the target's ids?",
+        "The encoder leaves vectors there. Does cross-attention get a mask, made from the source's "
+        "ids?",
     )
-    expect_padding_hidden(expect, *draw_model(Transformer, sample), 0, advice)
+    model, source, target, memory = draw_model(Transformer, sample)
+    decode, logits = expect_padding_hidden(expect, model, source, target, memory, 0, advice)
+    model.encode(source.flip(0))
+    expect_unmoved(
+        expect,
+        decode(),
+        logits,
+        decode,
+        "With the same three arguments, `decode` gives other logits once another batch has been "
+        "encoded. Does it use a mask, or a memory, that `encode` stored on `self`?",
+    )
 
 
 def test_model_pad_id(Transformer, sample, expect):
     """`pad_id` need not be 0, and then 0 is an ordinary token.
 
-    Padding with 0 works. Here `pad_id` is another id, and no mask should hide token 0.
+    Padding with 0 passed, and here `pad_id` is another id. Does any mask still hide token 0?
     """
     pad_id = sample.integer(3, 6)
     model, source, target, memory = draw_model(Transformer, sample, pad_id=pad_id)
@@ -799,39 +939,46 @@ def test_model_pad_id(Transformer, sample, expect):
 def test_model_with_unequal_lengths(Transformer, sample, expect):
     """One model takes any two lengths, up to `max_len`.
 
-    Equal lengths work. Is each mask made afresh, from the ids of the side whose keys it hides, and
-    do both embeddings get `max_len`?
+    Short, equal lengths passed. Is each mask made afresh, from the ids of the side whose keys it
+    hides, and do both embeddings get `max_len`?
     """
     model, source, target, _ = draw_model(Transformer, sample, equal=False)
     expect(last_logits=model(source, target)[:, -1])
-    longest = sample.ids(1, MAX_LEN, low=6, high=17)
+    longest = sample.ids(len(source), MAX_LEN, low=6, high=17)
     expect(last_logits=model(longest, longest.flip(1))[:, -1])
 
 
 def test_model_in_pre_ln(Transformer, sample, expect):
     """Both stacks get `norm_first` and `n_layers`.
 
-    One Post-LN layer works. `norm_first` and `n_layers` should change the two stacks, and nothing
-    else.
+    One Post-LN layer passed. Do `norm_first` and `n_layers` change the two stacks, and nothing
+    else?
     """
-    model, source, target, _ = draw_model(Transformer, sample, 2, options=PRE_LN)
+    model, source, target, memory = draw_model(Transformer, sample, 2, options=PRE_LN)
     expect(logits=model(source, target))
-    expect_pre_ln(expect, model, ["encoder.layers"], lambda: model.encode(source))
-    expect_pre_ln(expect, model, ["decoder.layers"], lambda: model(source, target))
+    for stack in ("encoder", "decoder"):
+        expect.that(
+            len(model.get_submodule(stack).layers) == 2,
+            f"With `n_layers=2`, `{stack}` does not have two layers. Does it get that argument?",
+        )
+    expect_pre_ln(expect, model.encoder, ["layers"], lambda: model.encode(source), "encoder.")
+    expect_pre_ln(
+        expect, model.decoder, ["layers"], lambda: model.decode(target, memory, source), "decoder."
+    )
 
 
 def test_model_dropout(Transformer, sample, expect):
     """Both embeddings and both stacks get `dropout`.
 
-    In evaluation mode, `dropout` should make no difference.
+    In evaluation mode, `dropout` should make no difference. Does it reach anything but a dropout?
     """
     options, width = draw_rate(sample), 24
-    model = sample.fill(Transformer(width, width, 2, 5, 1, MAX_LEN, **options)).eval()
-    ids = sample.ids(24, 6, low=6, high=width)
+    model = fill(Transformer(width, width, 2, 5, 1, MAX_LEN, **options), sample, quick=True).eval()
+    ids = sample.ids(18, 6, low=6, high=width)
     logits = model(ids[:1], ids[1:2])
     expect(logits=logits)
     expect_steady(expect, logits, lambda: model(ids[:1], ids[1:2]))
-    rate, names, memory = options["dropout"], ["layers.0.feed_forward"], sample(24, 6, width)
+    rate, names, memory = options["dropout"], ["layers.0.feed_forward"], sample(18, 6, width)
     expect_dropout(expect, model.encoder, names, rate, prefix="encoder.")
     expect_dropout(expect, model.decoder, names, rate, memory, prefix="decoder.")
     nn.init.eye_(model.train().head.weight)
@@ -843,24 +990,27 @@ def test_model_dropout(Transformer, sample, expect):
         expect.that(
             is_dropped_at(rate, output),
             f"In training, the {side}'s vectors are not dropped at the rate that `dropout` asks "
-            f"for. `{side}_embedding` should get that rate, and the model should add no dropout of "
-            "its own.",
+            f"for. Does `{side}_embedding` get that rate, and does the model add no dropout of its "
+            "own?",
         )
 
 
 def test_model_learns(Transformer, sample, expect):
     """With the defaults, gradients reach every part, and another dtype and device work.
 
-    Check that the defaults are no dropout, Post-LN and a `pad_id` of 0, and that nothing is cast
-    to a fixed dtype.
+    This test leaves out `dropout`, `norm_first` and `pad_id`, and runs in float64. Are the defaults
+    those of the exercise, and is nothing cast to a fixed dtype?
     """
     model, source, target, _ = draw_model(Transformer, sample, options={}, pad_id=None)
     source[0, -1] = 0
-    logits = model.train()(source, target)
+    # Each part has had its own test, so one parameter stands for it.
+    names = ["source_embedding.tokens.weight", "target_embedding.tokens.weight", "head.weight"]
+    names += [f"{stack}.layers.0.self_attention.w_v.weight" for stack in ("encoder", "decoder")]
+    leaves = {name: model.get_parameter(name).requires_grad_() for name in sorted(names)}
+    logits = model.double().train()(source, target)
     expect(logits=logits)
     expect_no_default_dropout(expect, logits, lambda: model(source, target))
-    expect.gradients(logits, model)
-    expect(logits=model.double()(source, target))
+    expect.gradients(logits, **leaves)
     expect.runs_on_gpu(model, source, target)
 
 
@@ -899,8 +1049,8 @@ def growth(count_parameters, sample, expect, argument):
 def test_count_per_token(count_parameters, sample, expect):
     """One more token in the vocabulary adds the right number of parameters.
 
-    Your count grows by the wrong amount when `vocab_size` grows by 1. A token has a vector in each
-    of two embeddings, and its own output of the head, which is a linear layer.
+    If numbers: What does a token have in each of the two embeddings, and what in the head, which is
+    a linear layer?
     """
     expect(added_by_one_token=growth(count_parameters, sample, expect, 0))
 
@@ -908,8 +1058,8 @@ def test_count_per_token(count_parameters, sample, expect):
 def test_count_per_hidden_feature(count_parameters, sample, expect):
     """One more hidden feature in the feed-forward networks adds the right number.
 
-    Your count grows by the wrong amount when `d_ff` grows by 1. Every layer of both stacks has one
-    feed-forward network, with two matrices. Which of its two biases has `d_ff` entries?
+    Every layer of both stacks has one feed-forward network, with two matrices. Which of its two
+    biases has `d_ff` entries?
     """
     expect(added_by_one_feature=growth(count_parameters, sample, expect, 2))
 
@@ -917,9 +1067,8 @@ def test_count_per_hidden_feature(count_parameters, sample, expect):
 def test_count_per_layer(count_parameters, sample, expect):
     """One more layer in each stack adds the right number.
 
-    The terms with `vocab_size` and `d_ff` are right, but the count grows by the wrong amount when
-    `n_layers` grows by 1. Recount each kind of layer's attention modules and norms, and the biases
-    that have `d_model` entries. The closing norms belong to no layer.
+    The growth with `vocab_size` and with `d_ff` matched. How many attention modules, norms and
+    biases of `d_model` entries does each kind of layer have?
     """
     expect(added_by_one_layer=growth(count_parameters, sample, expect, 3))
 
@@ -927,8 +1076,8 @@ def test_count_per_layer(count_parameters, sample, expect):
 def test_count_of_the_whole_model(count_parameters, sample, expect):
     """The total is right.
 
-    Each further token and layer adds the right amount, so look at what doesn't grow with either:
-    how does each stack end? The table of positions is not learned.
+    Each further token and layer added the right amount. Which parameters grow with neither, and is
+    each of those learned?
     """
     expect(count=counted(count_parameters, expect, *draw_counts(sample)))
 
@@ -936,11 +1085,12 @@ def test_count_of_the_whole_model(count_parameters, sample, expect):
 def test_count_of_the_stacks_alone(count_parameters, sample, expect):
     """With `vocab_size=0` the two stacks remain, and the count is an `int`.
 
-    A whole model works. With no vocabulary, only the embeddings and the head should vanish.
+    A whole model passed. With no vocabulary, do only the embeddings and the head vanish?
     """
     count = counted(count_parameters, expect, 0, *draw_counts(sample)[1:])
     expect(count=count, base_model=counted(count_parameters, expect, 0, 512, 2048, 6))
     expect.that(
         isinstance(count, numbers.Integral),
-        "The count should be an `int`. A `/` or a decimal point anywhere makes it a float.",
+        "The count should be an `int`, and yours is not. Is there a `/`, a decimal point or a "
+        "tensor in your arithmetic?",
     )

@@ -5,6 +5,7 @@ They give the five faults away, so make your own diagnosis before you read them.
 
 from zlib import crc32
 
+import pytest
 import torch
 from torch import Tensor, nn
 
@@ -14,11 +15,28 @@ from grader.lab.tasks import BOS, EOS, PAD
 
 VOCAB = 12
 
+# What a message calls each recorded value, and then its axes.
+VALUES = {
+    "influence": {"matrix": ("Your result", "outputs inputs")},
+    "Stacks": {"output": ("Your result", "batch target_length d_model")},
+    "connect": {"output": ("Your result", "batch target_length d_model")},
+    "respond": {
+        "answer": ("Your result", "batch n_tokens"),
+        "ended": ("Your result, with PAD put after each row's EOS,", "batch n_tokens"),
+    },
+    "pace": {"second_phase": "Your result from the turn on"},
+    "prepare": {
+        "output": ("Your result", "batch length d_model"),
+        "ending": ("The part of your result for the last 8 positions", "batch positions d_model"),
+    },
+}
+
 
 def draw_probe(sample, rows=None, columns=None, dtype=torch.float32):
     """A function that mixes rows and positions unevenly, ids for it, and an unused token."""
-    batch, length, features = sample.sizes("batch length features", low=3)
-    batch, length = rows or batch, columns or length
+    batch = rows or sample.sizes("batch", low=3)[0]
+    length = columns or sample.sizes("length", low=3)[0]
+    (features,) = sample.sizes("features", low=3)
     vectors = sample(2 * VOCAB, features, dtype=dtype)
     across, along = sample(batch, batch, dtype=dtype), sample(length, length, dtype=dtype)
 
@@ -34,8 +52,8 @@ def draw_probe(sample, rows=None, columns=None, dtype=torch.float32):
 def test_influence_along_positions(influence, sample, expect):
     """Along axis 1, entry (i, j) is how far position i moves when position j is overwritten.
 
-    Compare with the worked example: one trial, from the original ids, fills one column. Of all the
-    changes in a slice, the largest in size counts.
+    If numbers: What does your function give for the running total of section 2, whose matrix is
+    worked out there?
     """
     expect(matrix=influence(*draw_probe(sample), 1))
 
@@ -43,7 +61,7 @@ def test_influence_along_positions(influence, sample, expect):
 def test_influence_along_rows(influence, sample, expect):
     """Along axis 0, the slices are the rows of the batch.
 
-    Axis 1 works. Both the slice that you overwrite and the axes that you reduce must follow `axis`.
+    Axis 1 works. Do both the slice that you overwrite and the axes that you reduce follow `axis`?
     """
     expect(matrix=influence(*draw_probe(sample), 0))
 
@@ -51,7 +69,8 @@ def test_influence_along_rows(influence, sample, expect):
 def test_influence_of_a_harmless_token(influence, sample, expect):
     """Overwriting a slice with what it already holds changes nothing.
 
-    Use `token` itself, whatever the slice held before.
+    Here position 1 already holds `token` in every row, so column 1 should be all zeros. Do you
+    write `token` itself, whatever the slice held before?
     """
     function, ids, token = draw_probe(sample)
     ids[:, 1] = token
@@ -67,10 +86,12 @@ def test_influence_dtype_and_device(influence, sample, expect):
 
 def draw_stacks(Stacks, sample, n_layers=1, n_heads=2, same_lengths=False):
     batch, source_length, target_length = sample.sizes("batch source_length target_length", low=3)
+    if same_lengths:
+        target_length = sample.named(target_length=source_length)
     d_model = sample.named(d_model=n_heads * 6)
     (d_ff,) = sample.sizes("d_ff", low=13, step=2)
     stacks = sample.fill(Stacks(d_model, n_heads, d_ff, n_layers))
-    y = sample(batch, source_length if same_lengths else target_length, d_model)
+    y = sample(batch, target_length, d_model)
     return stacks, sample(batch, source_length, d_model), y
 
 
@@ -85,8 +106,8 @@ def draw_padding(sample, x):
 def test_stacks_of_equal_lengths(Stacks, sample, expect):
     """Each row of the batch is a sequence of its own.
 
-    Compare with the draft. Apart from the order of the axes, nothing about the model or its inputs
-    should change.
+    If numbers: Apart from the order of the axes, does anything about the model or its inputs differ
+    from the draft?
     """
     stacks, x, y = draw_stacks(Stacks, sample, same_lengths=True)
     output = stacks.eval()(x, y)
@@ -95,15 +116,16 @@ def test_stacks_of_equal_lengths(Stacks, sample, expect):
     expect.same(
         output[:1],
         changed[:1],
-        "Changing the last row of the batch changes the output's first row. So torch does not read "
-        "the axes as you mean them, for at least one of the two inputs or for the output.",
+        "Changing the last row of the batch changes the output's first row. Does torch read the "
+        "axes as you mean them, for both inputs and for the output?",
     )
 
 
 def test_stacks_of_unequal_lengths(Stacks, sample, expect):
     """The two lengths may differ, and there is no dropout.
 
-    Equal lengths work, so one length may be standing in for the other.
+    Equal lengths work in evaluation mode. Here the lengths differ, and the module is in training
+    mode. Does one length stand in for the other?
     """
     stacks, x, y = draw_stacks(Stacks, sample)
     output = stacks(x, y)
@@ -119,8 +141,8 @@ def test_stacks_of_unequal_lengths(Stacks, sample, expect):
 def test_stacks_pass_masks_on(Stacks, sample, expect):
     """Keyword arguments reach `core` as they are.
 
-    It works without masks. Pass on all of `**masks`, unchanged: torch's masks have the same shapes
-    whichever axis comes first in `x` and `y`.
+    It works without masks. Torch's masks have the same shapes whichever axis comes first in `x` and
+    `y`. Does `core` get all of `**masks`, unchanged?
     """
     stacks, x, y = draw_stacks(Stacks, sample)
     masks = {"tgt_mask": sample(y.shape[1], y.shape[1]), "src_mask": sample(x.shape[1], x.shape[1])}
@@ -130,7 +152,8 @@ def test_stacks_pass_masks_on(Stacks, sample, expect):
 def test_stacks_of_other_sizes(Stacks, sample, expect):
     """The sizes are the constructor's, and gradients reach both inputs.
 
-    Is each of the four arguments used, and `n_layers` for both stacks?
+    One layer with two heads works. Is each of the four arguments used, and `n_layers` for both
+    stacks?
     """
     stacks, x, y = draw_stacks(Stacks, sample, n_layers=2, n_heads=3)
     output = stacks.eval()(x.requires_grad_(), y.requires_grad_())
@@ -156,8 +179,8 @@ def no_padding(x):
 def test_connect_without_padding(connect, sample, expect):
     """A position sees itself, the positions before it, and the whole source.
 
-    Check which pairs your mask blocks, that only the decoder's self-attention gets it, and that
-    `padding` is passed just as in the draft.
+    If numbers: No source has padding here. Apart from what each position of `y` may see of the
+    others, does anything differ from the draft?
     """
     stacks, x, y = draw_stacks(GivenStacks, sample, same_lengths=True)
     output = connect(stacks, x, y, no_padding(x))
@@ -168,15 +191,18 @@ def test_connect_without_padding(connect, sample, expect):
         changed[:, :-1],
         "Changing the last vector of `y` changes the output at earlier positions, so the decoder "
         "can still see its future. Torch blocks a pair where a boolean `tgt_mask` is True, and "
-        "adds a float one to the scores.",
+        "adds a float one to the scores. Which does it get from you, if any?",
     )
 
 
 def test_connect_of_unequal_lengths(connect, sample, expect):
     """The two lengths may differ, and there may be several layers.
 
-    Equal lengths and one layer work. Which length sets your mask's size, and does `padding` go only
-    where the source is read? In every layer, each position must be kept from the later ones.
+    If error: Equal lengths work. Which length sets your mask's size, and does `padding` go only
+    where the source is read?
+
+    Equal lengths with one layer work. Here the lengths differ, and the decoder has two layers. Is
+    every position kept from the later ones in both?
     """
     stacks, x, y = draw_stacks(GivenStacks, sample, n_layers=2)
     expect(output=connect(stacks, x, y, no_padding(x)))
@@ -186,10 +212,20 @@ def test_connect_with_padding(connect, sample, expect):
     """The source's padding stays hidden.
 
     It works without padding. The draft hid it in two places, and `padding` is already in torch's
-    convention.
+    convention. Does it reach both as it is?
     """
     stacks, x, y = draw_stacks(GivenStacks, sample)
     expect(output=connect(stacks, x, y, draw_padding(sample, x)))
+
+
+def test_connect_with_large_scores(connect, sample, expect):
+    """The future and the padding stay hidden when the scores are huge.
+
+    Ordinary inputs work. Here the scores run into the hundreds of thousands. Does each mask block a
+    pair outright, or only lower its score?
+    """
+    stacks, x, y = draw_stacks(GivenStacks, sample)
+    expect(output=connect(stacks, 500 * x, 500 * y, draw_padding(sample, x)), tolerance=1e-2)
 
 
 def test_connect_gradients_and_device(connect, sample, expect):
@@ -237,8 +273,10 @@ def draw_writer(sample, batch, max_len=20, ends=None):
 def test_respond_to_one_source(respond, sample, expect):
     """Each token is the model's choice, given BOS and the tokens chosen before it.
 
-    Take `n_tokens` steps. At each, the decoder reads BOS and the whole answer so far, and the
-    largest logit at the newest position wins. BOS is not part of the result.
+    If shape: The result has `n_tokens` tokens in each row, and BOS is not among them.
+
+    If numbers: What does the decoder read when it chooses the second token, and which position's
+    logits make that choice?
     """
     (n_tokens,) = sample.sizes("n_tokens", low=4)
     expect(answer=respond(*draw_writer(sample, 1), n_tokens))
@@ -247,7 +285,7 @@ def test_respond_to_one_source(respond, sample, expect):
 def test_respond_to_a_batch(respond, sample, expect):
     """Each row of a batch gets its own answer.
 
-    One source works, so look at how each row's token is chosen and joined to that row.
+    One source works. Does each row get a token of its own, chosen from its own logits?
     """
     batch, n_tokens = sample.sizes("batch n_tokens", low=3)
     expect(answer=respond(*draw_writer(sample, batch), n_tokens))
@@ -256,18 +294,20 @@ def test_respond_to_a_batch(respond, sample, expect):
 def test_respond_with_endings(respond, sample, expect):
     """The result has `n_tokens` columns, even if rows end sooner.
 
-    It works when no row says EOS. A row keeps its EOS, the other rows carry on, and the width stays
-    `n_tokens` even when all have ended.
+    If shape: Every row says EOS early here, and the width stays `n_tokens` all the same. Does your
+    loop stop when rows have ended?
+
+    It works when no row says EOS. Does a row keep its EOS, and do the other rows carry on?
     """
     (n_tokens,) = sample.sizes("n_tokens", low=7)
-    expect(answer=tidy(respond(*draw_writer(sample, 3, ends=[4, 2, 5]), n_tokens)))
+    expect(ended=tidy(respond(*draw_writer(sample, 3, ends=[4, 2, 5]), n_tokens)))
 
 
 def test_respond_at_the_limit(respond, sample, expect):
     """`n_tokens` may be as large as the model's table of positions.
 
-    The last token of the answer is written but never read, so the decoder needs at most `n_tokens`
-    positions, BOS included.
+    It works when the model has positions to spare. The last token is written but never read, so the
+    decoder needs at most `n_tokens` positions, BOS included. How many do you give it?
     """
     batch, n_tokens = sample.sizes("batch n_tokens", low=3)
     model, source = draw_writer(sample, batch, max_len=n_tokens)
@@ -275,34 +315,35 @@ def test_respond_at_the_limit(respond, sample, expect):
     expect.runs_on_gpu(respond, model, source, n_tokens)
 
 
-def record_pace(pace, expect, steps, turn):
-    shares = [pace(done, steps, turn) for done in range(steps + 1)]
-    expect(second_phase=shares[turn:])
-    first = shares[:turn]
+def record_pace(pace, expect, steps, turn, stride=1):
+    moments = sorted({*range(0, turn, stride), turn // 2, turn - 1})
+    first = [pace(done, steps, turn) for done in moments]
+    second = [pace(done, steps, turn) for done in (*range(turn, steps, stride), steps)]
+    expect(second_phase=second)
     expect.that(
-        all(0 <= share <= 1 + 1e-6 for share in shares),
-        "A result is below 0 or above 1. It is a share of the full rate, so each phase's formula "
-        "must apply only within that phase.",
+        all(0 <= share <= 1 + 1e-6 for share in first + second),
+        "A result is not a number from 0 to 1, as a share of the full rate must be. Does each "
+        "phase's formula apply only within that phase?",
     )
     if turn >= 40:
         expect.that(
-            first[0] <= 0.2 + 1e-6,
+            not first[0] > 0.2 + 1e-6,
             "The very first update gets more than a fifth of the full rate. A deep Post-LN model "
             "is at its most fragile then, and may not recover: it needs a warm-up.",
         )
         expect.that(
-            first[-1] >= 0.8 - 1e-6,
-            "Just before the turn, your result is still well below 1. The run should reach the "
-            "full rate there, and fade only afterwards. `LambdaLR` multiplies the optimiser's rate "
-            "by your result, so that is a share and not a rate.",
+            not first[-1] < 0.8 - 1e-6,
+            "The last update before the turn does not get even 0.8 of the full rate. The rate "
+            "should have climbed nearly to 1 by then. What does your function return for each "
+            "`done` in the first phase?",
         )
         expect.that(
-            first[turn // 2] <= 0.9 + 1e-6,
-            "Half-way to the turn, your warm-up is already over, or nearly. Its length should "
-            "follow `turn`.",
+            not first[moments.index(turn // 2)] > 0.9 + 1e-6,
+            "Half-way to the turn, your result is already above 0.9. Does the length of your "
+            "warm-up follow `turn`?",
         )
     expect.that(
-        all(a <= b + 1e-6 for a, b in zip(first, first[1:], strict=False)),
+        not any(a > b + 1e-6 for a, b in zip(first, first[1:], strict=False)),
         "Your result falls somewhere before the turn. The fading belongs to the second phase only.",
     )
 
@@ -310,29 +351,40 @@ def record_pace(pace, expect, steps, turn):
 def test_pace_in_two_phases(pace, sample, expect):
     """The rate climbs until the turn, and then fades as in the draft.
 
-    From `done == turn` on, nothing should differ from the draft: 1 at the turn, and a straight line
-    to 0 at `steps`.
+    If numbers: From `done == turn` on, the draft gives 1 at the turn, and then a straight line to 0
+    at `steps`. Where does yours differ?
     """
-    turn = sample.integer(90, 120)
+    turn = sample.integer(85, 100)
     record_pace(pace, expect, turn + sample.integer(30, 60), turn)
 
 
 def test_pace_with_an_early_turn(pace, sample, expect):
     """The turn may come early in the run.
 
-    Both phases must follow `turn` and `steps`, and no fixed number.
+    A run with a later turn works. Does a fixed number stand in for `turn` or `steps`?
     """
-    record_pace(pace, expect, sample.integer(300, 350), sample.integer(40, 50))
+    record_pace(pace, expect, sample.integer(300, 350), sample.integer(40, 50), stride=3)
 
 
 def test_pace_with_no_second_phase(pace, sample, expect):
     """`turn` may equal `steps`.
 
-    Then the second phase is empty, but `LambdaLR` still calls once after the last update. See what
-    the draft does there.
+    Here the second phase is empty, but `LambdaLR` still calls once after the last update. What does
+    the draft return for that call?
     """
     steps = sample.integer(40, 80)
     record_pace(pace, expect, steps, steps)
+
+
+def test_pace_with_the_shortest_phases(pace, sample, expect):
+    """Either phase may be a single update.
+
+    If error: Here `turn` is first 1, and then `steps - 1`. Is something divided by a length that is
+    then 0?
+    """
+    steps = sample.integer(45, 90)
+    record_pace(pace, expect, steps, 1)
+    record_pace(pace, expect, steps, steps - 1)
 
 
 def draw_vectors(sample, dtype=torch.float32):
@@ -344,8 +396,8 @@ def draw_vectors(sample, dtype=torch.float32):
 def test_prepare_values(prepare, sample, expect):
     """The result is what the paper's first layer gets.
 
-    Lesson 3 has the formula: only the token vectors are scaled, and position p gets row p of the
-    sinusoidal table, counted from 0.
+    If numbers: For an input of zeros, the result should be the first rows of lesson 3's table and
+    nothing else. Is it?
     """
     x = draw_vectors(sample)
     expect(output=prepare(x))
@@ -360,10 +412,10 @@ def test_prepare_values(prepare, sample, expect):
 def test_prepare_other_sizes(prepare, sample, expect):
     """Each call may have its own length and width, and gradients reach `x`.
 
-    One call works. Read both sizes from `x` every time.
+    The first test's sizes work. Are the length and the width read from `x` on every call?
     """
-    expect(output=prepare(sample(2, sample.integer(20, 30), 4)))
-    x = draw_vectors(sample).requires_grad_()
+    expect(output=prepare(sample(2, 23, 4)))
+    x = sample(3, 5, 14).requires_grad_()
     output = prepare(x)
     expect(output=output)
     expect.gradients(output, x=x)
@@ -374,3 +426,16 @@ def test_prepare_dtype_and_device(prepare, sample, expect):
     x = draw_vectors(sample, torch.float16)
     expect(output=prepare(x))
     expect.runs_on_gpu(prepare, x.float())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_prepare_a_long_input(prepare, sample, expect, dtype):
+    """In {dtype}, an input may be thousands of tokens long.
+
+    If numbers: Short inputs work. Does each late position keep an angle of its own? In 16 bits it
+    would not, since they can't count this far.
+
+    Short inputs work. This one has over 8,192 tokens. Does your table have a last row?
+    """
+    output = prepare(sample(1, sample.integer(8200, 8300), 4, dtype=dtype))
+    expect(ending=output[:, -8:], tolerance=2e-3 if dtype == torch.float32 else None)

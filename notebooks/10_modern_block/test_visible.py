@@ -11,10 +11,38 @@ import torch
 from torch import nn
 
 HALF = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+LONGEST_TRIED = 5000
 STILL_RANDOM = (
-    "Two calls on the same input give different results. There is no dropout in Part II, and every "
-    "part should be made once, in `__init__`."
+    "Two calls on the same input give different results. Is there dropout, which Part II does "
+    "without, or a part that is made in `forward` and not in `__init__`?"
 )
+
+# What a message calls each recorded value, and then its axes.
+TOKENS = ("Your result", "batch length d_model", "... d_model")
+VALUES = {
+    "RMSNorm": {"output": TOKENS},
+    "SwiGLU": {"output": TOKENS},
+    "rope": {
+        "output": ("Your result", "batch heads length d_head", "... length d_head", "... d_head"),
+        "first_pair": ("Pair 0 of your result (channels 0 and d_head/2)", "batch heads length 2"),
+        "angles": "The list of the angles, between −π and π, by which the pairs turn at position 1",
+    },
+    "RotaryAttention": {
+        "output": TOKENS,
+        "weights": (
+            "Your result, which here should be the matrix of attention weights,",
+            "queries keys",
+        ),
+        "first_token": ("Your result for each first token", "batch d_model"),
+        "ending": ("The part of your result for the last tokens", "batch tokens d_model"),
+    },
+    "Block": {"output": TOKENS},
+    "LanguageModel": {
+        "logits": ("Your result", "batch length vocab_size"),
+        "shape_of_logits": "The shape of your result",
+        "first_logits": ("The part of your result for the ids below 20", "batch length ids"),
+    },
+}
 
 
 def draw_tokens(sample, leading="batch length"):
@@ -26,9 +54,19 @@ def overwrite(layer, weight):
         layer.weight[...] = weight
 
 
+def apart(a, b):
+    """Whether two results are further apart than rounding explains. NaN is not."""
+    return bool(((a - b).abs() > 1e-3).any())
+
+
+def near(a, b):
+    """Whether two results agree but for rounding. NaN does not."""
+    return bool(((a - b).abs() <= 1e-3).all())
+
+
 def differ(a, b):
-    """Whether two results are further apart than rounding explains. NaN counts as apart."""
-    return not (a - b).isfinite().all() or bool((a - b).abs().max() > 1e-3)
+    """Whether there is any difference at all, however small."""
+    return not torch.equal(a, b)
 
 
 def has_effect(layer, run):
@@ -48,8 +86,7 @@ def draw_norm(RMSNorm, sample, leading="batch length", **settings):
 def test_norm_without_gain(RMSNorm, sample, expect):
     """With a gain of 1, each token is divided by its root mean square.
 
-    Follow the worked table with the token (1, 3, 5, 7): square, take the mean, take the root, and
-    divide by that. A `weight` of 1 should then change nothing.
+    If numbers: For the worked table's token (1, 3, 5, 7), is the number under your root 21?
     """
     norm, x = draw_norm(RMSNorm, sample)
     overwrite(norm, 1)
@@ -62,11 +99,11 @@ def test_norm_without_gain(RMSNorm, sample, expect):
     expect.same(
         output[1, 1],
         norm(others_changed)[1, 1],
-        "One token's output changes when only other tokens do. Its size must come from its own "
-        "features, along the last axis and no other.",
+        "One token's output changes when only other tokens do. Does its size come from its own "
+        "features, along the last axis and no other?",
     )
     expect.that(
-        not (output.mean(-1).abs() < 1e-4).all(),
+        near(output, 0) or not near(output.mean(-1), 0),
         "Every token comes out with a mean of 0, as from LayerNorm. RMSNorm subtracts nothing.",
     )
 
@@ -74,14 +111,14 @@ def test_norm_without_gain(RMSNorm, sample, expect):
 def test_norm_with_gain(RMSNorm, sample, expect):
     """Each feature has its own gain.
 
-    The normalising itself is right, so look at `weight`. It multiplies the token once, after the
-    token has been normalised.
+    With a gain of 1 your result is right. Does `weight` multiply each token once, after it has been
+    normalised?
     """
     norm, x = draw_norm(RMSNorm, sample)
     expect(output=norm(x))
     expect.that(
         has_effect(norm, lambda: norm(x)),
-        "Changing `weight` has no effect on your result, so `forward` does not use it.",
+        "Changing `weight` has no effect on your result. Does `forward` use it?",
     )
 
 
@@ -100,8 +137,7 @@ def test_norm_when_new(RMSNorm, sample, expect):
 def test_norm_with_other_axes(RMSNorm, sample, expect):
     """There may be any number of leading axes, or none, and the mode makes no difference.
 
-    The first call with three axes works. Does your code assume three, or keep something from one
-    call to the next?
+    Three axes work. Does your code assume three, or depend on the mode or on an earlier call?
     """
     norm, x = draw_norm(RMSNorm, sample, "groups batch length")
     expect(output=norm(x[:2, :2]))
@@ -112,8 +148,8 @@ def test_norm_with_other_axes(RMSNorm, sample, expect):
 def test_norm_with_a_large_eps(RMSNorm, sample, expect):
     """The `eps` that is given is added to the mean square.
 
-    A negligible `eps` works, so look at how it is used. It is added once, as it is, to the mean of
-    the squares, under the root.
+    The default `eps` is too small to matter for ordinary inputs, and this one is not. Is it added
+    once, as it is, to the mean square under the root?
     """
     norm, x = draw_norm(RMSNorm, sample, eps=sample.uniform(0.3, 0.6))
     output = norm(x)
@@ -122,8 +158,8 @@ def test_norm_with_a_large_eps(RMSNorm, sample, expect):
     other.load_state_dict(norm.state_dict())
     expect.that(
         differ(output, other(x)),
-        "The argument `eps` has no effect on your result. Either it is left out of the formula, or "
-        "a fixed number stands in its place.",
+        "The argument `eps` has no effect on your result. Is it left out of the formula, or does "
+        "a fixed number stand in its place?",
     )
 
 
@@ -141,7 +177,8 @@ def test_norm_of_tiny_and_huge_inputs(RMSNorm, sample, expect):
 def test_norm_gradients(RMSNorm, sample, expect):
     """Gradients reach the input and the gain, even for a token of zeros.
 
-    A root has an infinite slope at zero, unless `eps` is already under it.
+    If NaN: One token here is all zeros, and a root has an infinite slope at zero. Is `eps` already
+    under every root that you take?
     """
     norm, x = draw_norm(RMSNorm, sample, eps=0.1)
     x[0, 0] = 0
@@ -160,8 +197,8 @@ def test_norm_dtype_and_device(RMSNorm, sample, expect):
 def test_norm_of_large_float16_inputs(RMSNorm, sample, expect):
     """In float16, features may be in the thousands.
 
-    Small features work. The squares of large ones overflow float16, so they need a wider dtype
-    before they are squared.
+    Small features work in float16. It ends at 65,504, so the square of 256 is already ∞. Are the
+    features in a wider dtype at the moment when they are squared?
     """
     norm, x = draw_norm(RMSNorm, sample)
     expect(output=norm.half()((2000 * x).half()))
@@ -173,10 +210,7 @@ def draw_network(SwiGLU, sample, leading="batch length"):
 
 
 def test_network_values(SwiGLU, sample, expect):
-    """The bent gate multiplies the second projection, and `down` maps the product back.
-
-    Check the bend: it is SiLU, z times sigmoid(z), and it acts once, on the output of `gate` alone.
-    """
+    """The bent gate multiplies the second projection, and `down` maps the product back."""
     network, x = draw_network(SwiGLU, sample)
     output = network(x)
     expect(output=output)
@@ -184,29 +218,28 @@ def test_network_values(SwiGLU, sample, expect):
     for name in ("gate", "up", "down"):
         expect.that(
             has_effect(getattr(network, name), lambda: network(x)),
-            f"Changing the weight of `{name}` has no effect, so `forward` does not use that layer.",
+            f"Changing the weight of `{name}` has no effect. Does `forward` use that layer?",
         )
     overwrite(network.up, -network.up.weight)
     flipped = network(x)
     overwrite(network.up, 0)
     expect.that(
-        not differ(network(x), 0),
+        not apart(network(x), 0),
         "When `up` gives zeros your output should be zero, and it is not. The two branches are "
-        "multiplied, and nothing is added: the skip connection belongs to the block.",
+        "multiplied, and the skip connection belongs to the block. Is something added?",
     )
     expect.same(
         flipped,
         -output,
-        "Flipping the sign of `up` should just flip the sign of the output, and it doesn't. So "
-        "something bends that branch, or the product, or the output. Only the gate is bent.",
+        "Flipping the sign of `up` should just flip the sign of the output, and it doesn't. Is "
+        "anything bent besides the gate?",
     )
 
 
 def test_network_with_other_axes(SwiGLU, sample, expect):
     """There may be any number of leading axes, or none, and the mode makes no difference.
 
-    The first call with three axes works. Does your code assume three, or keep something from one
-    call to the next?
+    Three axes work. Does your code assume three, or depend on the mode or on an earlier call?
     """
     network, x = draw_network(SwiGLU, sample, "groups batch length")
     expect(output=network(x[:2, :2]))
@@ -225,8 +258,10 @@ def test_network_gradients(SwiGLU, sample, expect):
 def test_network_of_large_inputs(SwiGLU, sample, expect):
     """Large inputs give the right result, and finite gradients.
 
-    Ordinary inputs work. Nothing should be cut off, and an exponential of your own overflows for a
-    gate that is far from zero. torch's `sigmoid` and `silu` don't.
+    If NaN: Ordinary inputs work. Do you take an exponential of your own? It overflows for a gate
+    that is far from zero, and torch's `sigmoid` and `silu` don't.
+
+    If numbers: Ordinary inputs work. Is anything cut off?
     """
     network, x = draw_network(SwiGLU, sample)
     x = (200 * x).requires_grad_()
@@ -258,9 +293,8 @@ def pair_lengths(x):
 def test_rope_of_one_pair(rope, sample, expect):
     """With two channels, a vector turns anticlockwise by its position, in radians.
 
-    There is only pair 0 here, whose frequency is 1. At position 1, (1, 0) should become
-    (0.54, 0.84), and (0, 1) should become (−0.84, 0.54). Positions run along the second-to-last
-    axis.
+    If numbers: There is only pair 0 here, whose frequency is 1. At position 1, does (1, 0) become
+    (0.54, 0.84), and (0, 1) become (−0.84, 0.54)?
     """
     x, positions = draw_heads(sample, d_head=2)
     output = rope(x, positions)
@@ -270,16 +304,15 @@ def test_rope_of_one_pair(rope, sample, expect):
     expect.same(
         pair_lengths(output),
         pair_lengths(x),
-        "Your result changes the length of a pair, which a rotation never does. Each new channel "
-        "mixes both old ones, one times the cosine and one times the sine, and exactly one of the "
-        "four terms has a minus sign.",
+        "Your result changes the length of a pair, which a rotation never does. Does each new "
+        "channel mix the two old ones, one times the cosine and one times the sine, with exactly "
+        "one minus sign among the four terms?",
     )
     expect.same(
         output[..., 0, :],
         x[..., 0, :],
         "At position 0 the angle is 0, so a vector should come back as it is, and yours doesn't. "
-        "Check that the angle is the given position times the frequency, which terms have the "
-        "cosine, and the order of the two results.",
+        "What are your cosine and your sine there, and which channel does each multiply?",
     )
 
 
@@ -287,7 +320,7 @@ def test_rope_pairs_the_halves(rope, sample, expect):
     """Channel i and channel i + d_head/2 make a pair.
 
     A single pair works. Among several, pair 0 is the first channel of each half, and its frequency
-    is still 1.
+    is still 1. What does your code give for section 3's worked example?
     """
     x, positions = draw_heads(sample)
     half = x.shape[-1] // 2
@@ -296,42 +329,46 @@ def test_rope_pairs_the_halves(rope, sample, expect):
     alone = torch.zeros_like(x)
     alone[..., ::half] = x[..., ::half]
     expect.that(
-        not differ(rope(alone, positions)[alone == 0], 0),
+        not apart(rope(alone, positions)[alone == 0], 0),
         "What starts in channels 0 and d_head/2 should stay in those two, and yours reaches other "
-        "channels. Pair the first half with the second half, not neighbour with neighbour, and put "
-        "each result back where it came from.",
+        "channels. Is the first half paired with the second, and does each result go back where "
+        "it came from?",
     )
     expect.same(
         pair_lengths(output),
         pair_lengths(x),
         "With several pairs, a pair changes its length. Channels i and i + d_head/2 must turn "
-        "together by one angle, so the angles have to be laid out in the same way as the channels.",
+        "together by one angle. Are the angles laid out in the same way as the channels?",
     )
 
 
 def test_rope_frequencies(rope, sample, expect):
     """Each pair turns more slowly than the one before.
 
-    Pair 0 is right, so look at the other frequencies. With d_head = 8 and the default base of 10000
-    they are 1, 0.1, 0.01 and 0.001. The exponent is 2i / d_head, where i counts pairs.
+    Pair 0 is right. With d_head = 8 and the default base, the four frequencies should be 1, 0.1,
+    0.01 and 0.001. Is your exponent 2i / d_head, where i counts pairs?
     """
-    x, positions = draw_heads(sample)
+    x, positions = draw_heads(sample, d_head=8)
+    arrows = torch.zeros_like(x)
+    arrows[..., :4] = 1  # every pair is (1, 0)
+    turned = rope(arrows, positions)[0, 0, 1]
+    expect(angles=turned[4:].atan2(turned[:4]).tolist())
     expect(output=rope(x, positions))
 
 
 def test_rope_at_given_positions(rope, sample, expect):
     """Positions may start anywhere, and come in any order.
 
-    The positions 0, 1, 2, ... work. Each row's angle must come from its own entry of `positions`,
-    not from its index, from the first entry or from an earlier call.
+    The positions 0, 1, 2, ... work. Does each row's angle come from its own entry of `positions`,
+    on this call?
     """
     x, positions = draw_heads(sample)
     output = rope(x, positions + sample.integer(5, 20))
     expect(output=output)
     expect.that(
         differ(output, rope(x, positions)),
-        "Adding a number to every position has no effect on your result. The angles must come from "
-        "the values in `positions` on this call, not from the rows' indices.",
+        "Adding a number to every position has no effect on your result. Do the angles come from "
+        "the values in `positions` on this call, and not from the rows' indices?",
     )
     expect(output=rope(x[:1], sample.ids(len(positions), high=40)))
 
@@ -347,28 +384,40 @@ def test_rope_with_another_base(rope, sample, expect):
     expect(output=output)
     expect.that(
         differ(output, usual),
-        "The argument `base` has no effect on your result. Either a fixed number stands in its "
-        "place, or the frequencies are kept from an earlier call.",
+        "The argument `base` has no effect on your result. Does a fixed number stand in its "
+        "place, or are the frequencies kept from an earlier call?",
     )
 
 
 def test_rope_with_other_axes(rope, sample, expect):
     """There may be any number of leading axes, or none, and a single token.
 
-    Four axes work. Count axes from the right, and don't drop one because its size is 1.
+    Four axes work. Do you count axes from the left, or drop one because its size is 1?
     """
-    x, positions = draw_heads(sample)
+    x, positions = sample(2, 3, 5, 8), torch.arange(5)
     expect(output=rope(x[0], positions))
     expect(output=rope(x[0, 0], positions))
     expect(output=rope(x[None, :1, :2], positions))
     expect(output=rope(x[:1, :, -1:], positions[-1:]))
 
 
+def test_rope_of_split_heads(rope, sample, expect):
+    """The input may have been transposed, as heads are when they are split.
+
+    If error: These shapes work when the entries lie in order in memory. Here they don't. Do you use
+    `view` where `reshape` is needed?
+    """
+    x, positions = draw_heads(sample)
+    expect(output=rope(x.transpose(1, 2).contiguous().transpose(1, 2), positions))
+
+
 def test_rope_at_late_positions(rope, sample, expect):
     """Positions in the thousands work.
 
-    Early positions work. There is no last position, so a table of fixed size won't do, and the
-    angles need all the digits of float32.
+    If numbers: Early positions work. Do the angles keep all the digits of float32, with no limit on
+    the position?
+
+    Early positions work. Is there a table of a fixed size?
     """
     x, positions = draw_heads(sample)
     expect(output=rope(x[:1], positions + sample.integer(9000, 12000)), tolerance=1e-2)
@@ -385,8 +434,8 @@ def test_rope_gradients(rope, sample, expect):
 def test_rope_dtype_and_device(rope, sample, expect):
     """The result keeps the input's dtype and device.
 
-    It works in float32. A half-precision tensor times a float32 one is float32, so the result has
-    to be converted back.
+    It works in float32 on the CPU. A half-precision tensor times a float32 one is float32, and a
+    new tensor is on the CPU. Does your result follow `x` all the same?
     """
     x, positions = draw_heads(sample)
     expect(output=rope(x[:1].half(), positions))
@@ -397,8 +446,8 @@ def test_rope_dtype_and_device(rope, sample, expect):
 def test_rope_late_in_half_precision(rope, sample, expect, dtype):
     """In {dtype}, late positions are still accurate.
 
-    Late positions work in float32. Half precision can't hold them, so the positions, the
-    frequencies and the angles must all stay in float32, whatever the dtype of `x`.
+    Late positions work in float32, and 16 bits can't hold them. Do the positions, the frequencies
+    and the angles all stay in float32, whatever the dtype of `x`?
     """
     x, positions = draw_heads(sample)
     expect(output=rope(x[:1].to(dtype), positions + sample.integer(4200, 6000)))
@@ -416,8 +465,9 @@ def draw_attention(RotaryAttention, sample, heads=None, **settings):
 def test_attention_with_equal_scores(RotaryAttention, sample, expect):
     """When all scores are 0, each token gets the average of the values up to its own.
 
-    Queries and keys play no part here. Follow the values: through `w_v`, into heads, through the
-    attention, back together, and through `w_o`. Nothing else is added.
+    If numbers: The weights of `w_q` and `w_k` are zero here, so the first token's result should be
+    its own vector after `w_v` and `w_o`, and the second's the average of two such vectors. Are
+    they?
     """
     attention, x = draw_attention(RotaryAttention, sample)
     overwrite(attention.w_q, 0)
@@ -430,7 +480,7 @@ def test_attention_with_equal_scores(RotaryAttention, sample, expect):
     for name in ("w_v", "w_o"):
         expect.that(
             has_effect(getattr(attention, name), lambda: attention(x)),
-            f"Changing `{name}` has no effect here, so the values don't pass through it.",
+            f"Changing `{name}` has no effect here. Do the values pass through it?",
         )
     changed = x.clone()
     changed[:, -1] += 1
@@ -438,25 +488,25 @@ def test_attention_with_equal_scores(RotaryAttention, sample, expect):
         output[:, :-1],
         attention(changed)[:, :-1],
         "Changing the last token changes the output of earlier ones, so they can see the future. "
-        "Check that a causal mask reaches the attention, that True means may attend, and that "
-        "splitting and merging the heads keeps the tokens apart.",
+        "Does a causal mask reach the attention, with True for may attend, and do splitting and "
+        "merging the heads keep the tokens apart?",
     )
     expect.that(
         differ(output[:, -1], attention(changed)[:, -1]),
-        "Changing the last token has no effect on its own output. The mask should let each token "
-        "see itself.",
+        "Changing the last token has no effect on its own output. Does the mask let each token "
+        "see itself?",
     )
     repeated = attention(x[:, :1].repeat(1, x.shape[1], 1))
     expect.same(
         repeated[:, -1],
         repeated[:, 0],
         "A sentence of one repeated token should give the same output everywhere, since it "
-        "averages equal values, and yours doesn't. Is the input or are the values rotated, or is "
-        "the mask applied after the softmax? Only queries and keys carry positions.",
+        "averages equal values, and yours doesn't. Is the input or are the values rotated? Does "
+        "each query's row of weights sum to 1?",
     )
     overwrite(attention.w_v, 0)
     expect.that(
-        not differ(attention(x), 0),
+        not apart(attention(x), 0),
         "When all values are zero the output should be zero, and yours is not. Do you add the "
         "input to it? The skip connection belongs to the block.",
     )
@@ -465,11 +515,10 @@ def test_attention_with_equal_scores(RotaryAttention, sample, expect):
 def test_attention_depends_on_offsets(RotaryAttention, sample, expect):
     """When all tokens have the same query and the same key, a score depends on the offset alone.
 
-    The values and the mask work, so look at the scores. Queries come from `w_q` and keys from
-    `w_k`. Each is rotated once, by the positions 0, 1, 2, ... and with the default base of 10000,
-    and their dot product is scaled once.
+    With scores of 0 and several heads, your result is right. Here there is one head, and the scores
+    matter. What happens to a query and a key between their projections and the softmax?
     """
-    n = sample.named(length=2 * sample.integer(3, 6))
+    n = sample.named(d_head=2 * sample.integer(3, 6))
     attention = sample.fill(RotaryAttention(n, 1))
     # With one-hot tokens and these layers, the output is the matrix of attention weights.
     overwrite(attention.w_q, 0.5 + 0.3 * sample(n, 1))
@@ -478,27 +527,27 @@ def test_attention_depends_on_offsets(RotaryAttention, sample, expect):
     overwrite(attention.w_o, torch.eye(n))
     weights = attention(torch.eye(n).repeat(2, 1, 1))[0]
     expect(weights=weights)
-    if weights.shape != (n, n) or differ(weights.sum(-1), 1) or differ(weights.triu(1), 0):
+    if weights.shape != (n, n) or not (near(weights.sum(-1), 1) and near(weights.triu(1), 0)):
         return  # the fault is not in the scores
     expect.that(
-        differ(weights[-1], 1 / n),
-        "Equal keys get equal weights wherever they stand, so your scores don't know the keys' "
-        "positions. Queries and keys must both be rotated, after their projections, and it is what "
-        "`rope` returns that must reach the attention.",
+        not near(weights[-1], 1 / n),
+        "With one head, the last token gives equal keys equal weights, wherever they stand. Does "
+        "what `rope` returns reach the attention? And do the tokens lie along the second-to-last "
+        "axis of what you give it, rather than the heads?",
     )
     one_back = weights.diagonal(-1) / weights.diagonal()[1:]
     expect.same(
         one_back[1:],
         one_back[:-1],
-        "The same query and key, one place apart, get different scores in different places. The "
-        "rotations cancel only if queries and keys are both rotated, after their projections, with "
-        "the same positions and the same base.",
+        "The same query and key, one place apart, get different scores in different places. Are "
+        "both rotated, after their projections, with the same positions and the same base? Only "
+        "then do the rotations cancel.",
         tolerance=1e-3,
     )
     for name in ("w_q", "w_k"):
         expect.that(
             has_effect(getattr(attention, name), lambda: attention(torch.eye(n)[None])),
-            f"Changing `{name}` has no effect, so the scores are made without it.",
+            f"Changing `{name}` has no effect. Are the scores made without it?",
         )
 
 
@@ -515,8 +564,8 @@ def test_attention_with_one_head(RotaryAttention, sample, expect):
 def test_attention_with_several_heads(RotaryAttention, sample, expect):
     """Each head is rotated and scored on its own.
 
-    One head works. With several, `rope` must be given vectors that are already split into heads,
-    and the scores are scaled by the root of d_head, not of d_model.
+    One head works. With several, d_head and d_model differ. Which of the two do your rotation and
+    your scale go by?
     """
     attention, x = draw_attention(RotaryAttention, sample)
     expect(output=attention(x))
@@ -525,7 +574,8 @@ def test_attention_with_several_heads(RotaryAttention, sample, expect):
 def test_attention_with_another_base(RotaryAttention, sample, expect):
     """The rotation follows `rope_base`.
 
-    The default base works. `rope_base` must reach the rotation of the queries and that of the keys.
+    The default base works. Does `rope_base` reach both the rotation of the queries and that of the
+    keys?
     """
     attention, x = draw_attention(RotaryAttention, sample, rope_base=sample.uniform(3, 9))
     expect(output=attention(x))
@@ -534,8 +584,8 @@ def test_attention_with_another_base(RotaryAttention, sample, expect):
 def test_attention_is_reusable(RotaryAttention, sample, expect):
     """Each call may have another length, down to one token, in training or in evaluation.
 
-    The first call works. Positions start at 0 on every call, the mask must fit that call's length,
-    and an axis of size 1 is still an axis.
+    Here one module is called four times, with other shapes. Is anything kept from one call to the
+    next, or an axis dropped because its size is 1?
     """
     attention, x = draw_attention(RotaryAttention, sample)
     expect(output=attention(x[:, :3]))
@@ -557,6 +607,53 @@ def test_attention_dtype_and_device(RotaryAttention, sample, expect):
     attention, x = draw_attention(RotaryAttention, sample)
     expect(output=attention.half()(x.half()), tolerance=2e-2)
     expect.runs_on_gpu(attention.float(), x)
+
+
+def test_attention_with_large_scores(RotaryAttention, sample, expect):
+    """The future stays hidden even when scores are very large.
+
+    Ordinary inputs work. Here the scores run to about a million. Does your mask block a pair
+    outright, or only lower its score?
+    """
+    attention, x = draw_attention(RotaryAttention, sample)
+    expect(first_token=attention(1000 * x)[:, 0])
+
+
+def test_attention_late_in_bfloat16(RotaryAttention, sample, expect):
+    """In bfloat16, late tokens keep their own positions.
+
+    If numbers: This input has nearly 300 tokens, and bfloat16 can't count beyond 256. Are your
+    positions integers, whatever the dtype of `x`?
+    """
+    attention = sample.fill(RotaryAttention(2, 1))
+    with torch.no_grad():
+        for layer, gain in zip("qkvo", (2, 2, 1, 1), strict=True):
+            getattr(attention, f"w_{layer}").weight.copy_(gain * torch.eye(2))
+    # Only the last tokens have values, and their weights depend on their exact offsets.
+    x = torch.zeros(1, sample.integer(280, 300), 2)
+    turns = 6.3 * torch.tensor(sample.rng.uniform(size=16))
+    x[0, -16:] = 1.5 * torch.stack([turns.cos(), turns.sin()], dim=-1)
+    expect(ending=attention.bfloat16()(x.bfloat16())[:, -16:], tolerance=0.1)
+
+
+def longest_table(module):
+    """The longest axis of any tensor that the module or one of its parts holds."""
+    held = [*module.buffers(), *(x for part in module.modules() for x in vars(part).values())]
+    return max((n for x in held if isinstance(x, torch.Tensor) for n in x.shape), default=0)
+
+
+def test_attention_on_a_long_input(RotaryAttention, sample, expect):
+    """There is no longest input, and a token sees all that came before.
+
+    Short inputs work. Is there a mask or a table of a fixed size, or a limit to how far back a
+    token may look?
+    """
+    attention = sample.fill(RotaryAttention(4, 1, 1e5)).requires_grad_(False)
+    rows = longest_table(attention)
+    output = attention(sample(1, sample.integer(130, 150), 4))
+    expect(first_token=output[:, 0], ending=output[:, -8:], tolerance=5e-3)
+    if 130 <= rows <= LONGEST_TRIED:  # a very long input is slow, so it needs a reason
+        attention(sample(1, rows + 1, 4))
 
 
 class StandIn(nn.Module):
@@ -588,17 +685,16 @@ def test_block_skip_paths(Block, sample, expect):
     expect.same(
         output,
         x,
-        "When both sublayers return zeros, `x` should come out unchanged, and it doesn't. Each "
-        "sublayer's result is added to the stream, once, and the stream itself is never normalised "
-        "or dropped: only the copy that a sublayer reads goes through a norm.",
+        "When both sublayers return zeros, `x` should come out unchanged, and it doesn't. Can you "
+        "get from `x` to the output through nothing but sums, and by just one path?",
     )
 
 
 def test_block_attention(Block, sample, expect):
     """The attention reads the normalised input, and its result is added to the input.
 
-    The skip paths work, and the attention gets the right input. It returns one tensor, not a pair,
-    and all of that tensor is added to `x`, as it is.
+    With both sublayers silent, your result is right. The attention returns one tensor, not a pair.
+    Does all of it reach the output, as it is?
     """
     block, x = draw_block(Block, sample)
     overwrite(block.feed_forward.down, 0)
@@ -610,19 +706,21 @@ def test_block_attention(Block, sample, expect):
         "Your block does not call the given attention exactly once. A cache remembers every call.",
     )
     expect.same(output, block(x), STILL_RANDOM)
+    if not calls:
+        return
     expect.same(
-        calls[0][0] if calls else x,
+        calls[0][0],
         block.attention_norm(x),
         "The attention should be given the block's input after `attention_norm`, and it gets "
-        "something else. Check that the norm comes before it, and which of the two norms you use.",
+        "something else. Does a norm come before it, and which of the two?",
     )
 
 
 def test_block_feed_forward(Block, sample, expect):
     """With the attention silenced, the SwiGLU's result is added to the input.
 
-    The attention's half works. `feed_forward` should run once, on the stream after `feed_norm`, and
-    its result is added to the stream as it is.
+    With the feed-forward network silent, your result is right. Does `feed_forward` run once, on the
+    result of `feed_norm`, and does its own result reach the output as it is?
     """
     block, x = draw_block(Block, sample)
     overwrite(block.attention, 0)
@@ -631,16 +729,16 @@ def test_block_feed_forward(Block, sample, expect):
     expect.same(output, block(x), STILL_RANDOM)
     expect.that(
         has_effect(block.feed_norm, lambda: block(x)),
-        "Changing the gain of `feed_norm` has no effect. Either the feed-forward network does not "
-        "read that norm's result, or its own result never reaches the output.",
+        "Changing the gain of `feed_norm` has no effect. Does the feed-forward network read that "
+        "norm's result, and does its own result reach the output?",
     )
 
 
 def test_block_values(Block, sample, expect):
     """Attention comes first, and the SwiGLU works on the sum.
 
-    Each sublayer works when the other is silent, so look at how they are chained. The second norm
-    and the second skip path both start from the first sum.
+    Each sublayer works when the other is silent. Do the second norm and the second skip path both
+    start from the first sum?
     """
     block, x = draw_block(Block, sample)
     expect(output=block(x))
@@ -649,7 +747,8 @@ def test_block_values(Block, sample, expect):
 def test_block_passes_arguments_on(Block, sample, expect):
     """Further arguments go to the attention, just as they came.
 
-    It works without them. They are for the attention alone, and may be anything, even None.
+    It works without them. They may be anything, even None. Do they go to the attention alone, one
+    by one?
     """
     block, x = draw_block(Block, sample)
     cache = []
@@ -658,8 +757,8 @@ def test_block_passes_arguments_on(Block, sample, expect):
         _, received = block.attention.calls[-1]
         expect.that(
             [id(each) for each in received] == [id(each) for each in given],
-            "After its input, the attention should get exactly the further arguments that the "
-            "block got: all of them, one by one and not as a tuple, and no others.",
+            "After its input, the attention does not get exactly the further arguments that the "
+            "block got. It should get all of them, one by one and not as a tuple, and no others.",
         )
 
 
@@ -720,7 +819,7 @@ def draw_model(LanguageModel, sample, n_layers=2):
 def test_model_has_one_table(LanguageModel, sample, expect):
     """Every position gets a logit for every token, and there is only one table.
 
-    The result should have the shape (batch, length, vocab_size).
+    If numbers: The shape should be (batch, length, vocab_size).
     """
     sizes, ids = draw_sizes(sample)
     model = LanguageModel(*sizes, 2)
@@ -737,8 +836,8 @@ def test_model_has_one_table(LanguageModel, sample, expect):
 def test_model_without_its_blocks(LanguageModel, sample, expect):
     """With the blocks silenced, a token's normalised row is compared with every row.
 
-    The blocks play no part here. What is left is the look-up, the closing norm and a plain dot
-    product with each row of the table, in that order and with no scaling.
+    If numbers: The blocks add nothing here. Does your model do anything besides the look-up, the
+    closing norm and a plain dot product with each row, in that order?
     """
     model, ids = draw_model(LanguageModel, sample)
     for block in model.layers:
@@ -748,36 +847,36 @@ def test_model_without_its_blocks(LanguageModel, sample, expect):
     expect(logits=logits)
     expect.same(logits, model(ids), STILL_RANDOM)
     expect.that(
-        differ(logits.sum(-1), 1) and differ(logits.exp().sum(-1), 1),
-        "You return probabilities, or their logarithms. The model should return the raw logits: "
-        "the softmax is left to the loss.",
+        not (near(logits.sum(-1), 1) or near(logits.exp().sum(-1), 1)),
+        "At every position, your result sums to 1, or its exponentials do. Is there a softmax at "
+        "the end? The model should return raw logits, and leave that to the loss.",
     )
     expect.that(
         has_effect(model.norm, lambda: model(ids)),
-        "Changing the gain of `norm` has no effect, so the closing norm is not applied. Nothing "
-        "else normalises the stream of a Pre-Norm stack.",
+        "Changing the gain of `norm` has no effect. Is the closing norm applied? Nothing else "
+        "normalises the stream of a Pre-Norm stack.",
     )
     expect.same(
         logits.flip(1),
         model(ids.flip(1)),
-        "Even with the blocks silenced, a token's logits depend on where it stands. No positions "
-        "are added to the embeddings: they enter inside the attention.",
+        "Even with the blocks silenced, a token's logits depend on where it stands. Are positions "
+        "added to the embeddings? In this model they enter only inside the attention.",
     )
     with torch.no_grad():
         model.tokens.weight[-1] += 1
     expect.that(
         differ(logits, model(ids)),
-        "Changing a token's row of the table does not change that token's logit, so your head "
-        "works from a copy. It must read the parameter itself, on every call.",
+        "Changing a token's row of the table does not change that token's logit. Does your head "
+        "read the parameter itself on every call, or a copy?",
     )
 
 
 def test_model_with_one_block(LanguageModel, sample, expect):
     """The embeddings go through the block as they are, and then through the closing norm.
 
-    The embedding and the head work. Check that the embeddings are not scaled or normalised on their
-    way in, that the block's result replaces the stream (it has its own skip paths), and that its
-    attention gets `n_heads` and the default base.
+    With the blocks silenced, your result is right. The closing norm then hides any scaling of the
+    stream. Does the block get the embeddings as they are, and does its attention get `n_heads` and
+    the default base?
     """
     model, ids = draw_model(LanguageModel, sample, n_layers=1)
     expect(logits=model(ids))
@@ -786,8 +885,8 @@ def test_model_with_one_block(LanguageModel, sample, expect):
 def test_model_with_several_blocks(LanguageModel, sample, expect):
     """Each block works on the result of the one before.
 
-    One block works. With several, each runs once, in order, and the closing norm comes only after
-    the last.
+    One block works. With several, does each run once, in order, with the closing norm only after
+    the last?
     """
     model, ids = draw_model(LanguageModel, sample, n_layers=3)
     expect(logits=model(ids))
@@ -799,28 +898,29 @@ def test_model_when_new(LanguageModel, sample, expect):
     table, (first, second) = model.tokens.weight, model.layers
     expect.that(
         0.016 < table.std() < 0.024 and table.mean().abs() < 0.004,
-        "The table does not start with mean 0 and standard deviation 0.02. `nn.Embedding` starts "
-        "at 1. If you tie a linear layer to it, check which of the two weights survives.",
+        "The table does not start with mean 0 and standard deviation 0.02. What is the last thing "
+        "that sets it? `nn.Embedding` starts at 1, and when a linear layer is tied to it, only "
+        "one of the two weights survives.",
     )
     expect.that(
         differ(first.attention.w_q.weight, second.attention.w_q.weight)
         and differ(first.feed_forward.up.weight, second.feed_forward.up.weight),
-        "Two blocks start from the same numbers. Build each block and its attention afresh, "
-        "instead of copying one.",
+        "A layer starts from the same numbers in two blocks. Is each block built afresh with its "
+        "attention, or is one copied?",
     )
     expect.that(
         all((norm.weight == 1).all() for norm in (model.norm, first.feed_norm)),
-        "A new model's norms don't have a gain of 1. Only the table needs a new start.",
+        "A new model has a norm whose gain is not 1. Only the table needs a new start.",
     )
     sample.fill(named_from_tokens(model))
-    expect(logits=model(sample.ids(2, 2, high=150))[..., :20])
+    expect(first_logits=model(sample.ids(2, 2, high=150))[..., :20])
 
 
 def test_model_with_a_tiny_table(LanguageModel, sample, expect):
     """Every norm has the default `eps` of 1e-6.
 
-    An ordinary table works, and `eps` matters only for a tiny one. Is some norm given another
-    value? torch's own `nn.RMSNorm` has a different default.
+    An ordinary table works, and `eps` matters only for a tiny one. torch's own `nn.RMSNorm` has a
+    different default. Does some norm have another value?
     """
     model, ids = draw_model(LanguageModel, sample, n_layers=1)
     overwrite(model.tokens, model.tokens.weight / 300)

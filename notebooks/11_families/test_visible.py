@@ -13,6 +13,44 @@ from torch import nn
 VOCAB, MASK, SPECIAL = 50_000, 103, [0, 101, 102, 103]
 DRAWS = 4_000
 
+# What the messages call each recorded value, and its axes.
+VALUES = {
+    "mask_tokens": {
+        "restored": "The start of your corrupted text, with the selected tokens put back,",
+        "selected": ("The `selected` tensor that you return", "... length"),
+        "fates": "The split of the selected tokens into [mask token, random, unchanged]",
+        "share_selected": "The share of positions that are selected",
+        "share_selected_by_default": "At the default rate, the share of selected positions",
+        "random_tokens_seen": "The list of ids that turn up as random tokens",
+        "their_shares": "The list of each id's share of the random tokens",
+        "both_selected": "The share of rows with both tokens selected",
+        "neither_selected": "The share of rows with neither token selected",
+        "two_rows_running": "The share of pairs of rows that both have their first token selected",
+    },
+    "MaskedLanguageModel": {
+        "logits": ("Your result", "batch length vocab_size"),
+        "real_logits": ("The table of your logits at the real tokens", "tokens vocab_size"),
+        "last_vector": ("The vector that `embedding` gives the last token", "d_model"),
+    },
+    "masked_lm_loss": {
+        "loss": "Your loss",
+        "row_losses": "Your loss, for three rows in turn,",
+        "loss_of_nothing": "With nothing selected, your loss",
+    },
+    "corrupt_spans": {"source": "Your source", "target": "Your target"},
+    "filter_logits": {
+        "logits": ("Your result", "batch vocab_size"),
+        "survives": ("The pattern of surviving tokens (True or 1 = kept)", "... vocab_size"),
+        "surviving_logits": ("Your result, with 0 written for −∞,", "... vocab_size"),
+        "survivors": "The number of tokens that survive",
+    },
+    "sample_token": {
+        "tokens": "Your result",
+        "greedy_tokens": "Your result at temperature 0",
+        "share_of_each_token": "The list of each token's share of the draws",
+    },
+}
+
 
 def margin(p, n):
     """By Bernstein's inequality, a share of n fair draws strays further with chance below 1e-12."""
@@ -29,6 +67,12 @@ def shuffles(sample, rows, length):
     return torch.tensor([sample.rng.permutation(length).tolist() for _ in range(rows)])
 
 
+def cycles(sample, rows, length):
+    """Shuffles that move every entry. For a prime length, so does each when it is done twice."""
+    order = shuffles(sample, rows, length)
+    return order.scatter(1, order, order.roll(1, dims=1))
+
+
 def draw_text(sample, *shape):
     return sample.ids(*shape or (40, 300), low=1_000, high=VOCAB)
 
@@ -37,8 +81,6 @@ def corrupt(mask_tokens, expect, ids, *settings, **rate):
     """Call it, and record what doesn't depend on luck: shapes, dtypes and the unselected tokens."""
     original = ids.clone()
     corrupted, selected = results = mask_tokens(ids, *settings or (MASK, VOCAB, SPECIAL), **rate)
-    if ids.numel() <= 300:  # the shapes of the long texts would only bloat the recording
-        expect(corrupted=torch.zeros_like(corrupted), selected=torch.zeros_like(selected))
     expect.that(
         corrupted.dtype != torch.bool,
         "Your first result is boolean. The corrupted ids come first, and `selected` second.",
@@ -48,13 +90,14 @@ def corrupt(mask_tokens, expect, ids, *settings, **rate):
         "Your second result is not boolean. `selected` holds True or False for every position, not "
         "labels, indices or ones and zeros.",
     )
+    expect.that(corrupted.shape == ids.shape, "Your corrupted ids don't have the shape of `ids`.")
+    expect.that(selected.shape == ids.shape, "Your `selected` doesn't have the shape of `ids`.")
     restored = corrupted.where(~selected, original)
-    expect(unselected_tokens=restored.flatten()[:8])
+    expect(restored=restored.flatten()[:8].to(corrupted.dtype))
     expect.that(
         torch.equal(restored, original),
-        "Some tokens are changed although `selected` is False there. Every replacement must be "
-        "confined to the selected positions, and `selected` must be True at all of those, whatever "
-        "their fate.",
+        "Some tokens are changed although `selected` is False there. Is every replacement confined "
+        "to the selected positions, and is `selected` True at all of those?",
     )
     return results
 
@@ -62,84 +105,87 @@ def corrupt(mask_tokens, expect, ids, *settings, **rate):
 def expect_fates(expect, ids, corrupted, selected, mask_id=MASK):
     masked, kept = (corrupted == mask_id)[selected], (corrupted == ids)[selected]
     shares = [about(masked, 0.8), about(~masked & ~kept, 0.1), about(kept, 0.1)]
-    expect(shares_masked_random_unchanged=shares)
+    expect(fates=shares)
+    is_mask, is_other = selected & (corrupted == mask_id), selected & (corrupted != mask_id)
+    in_a_column, in_a_row = ((is_mask.any(axis) & is_other.any(axis)).any() for axis in (0, 1))
+    expect.that(
+        in_a_column == in_a_row,
+        "The selected tokens of a whole row, or of a whole column, become the mask token together. "
+        "Does each position of the batch draw its own fate?",
+    )
     return shares
 
 
 def test_masking_returns_two_tensors(mask_tokens, sample, expect):
-    """It returns the corrupted ids and a boolean `selected`, and changes only selected tokens.
-
-    The corrupted ids come first, as integers. The second result is not labels or indices: it holds
-    True or False for every position.
-    """
+    """It returns the corrupted ids and a boolean `selected`, and changes only selected tokens."""
     _, selected = corrupt(mask_tokens, expect, draw_text(sample, 15, 20), rate=0.6)
     expect.that(
         selected.any(),
-        "Nothing is selected in 300 ordinary tokens at a rate of 0.6. It is the tokens that are "
-        "*not* in `special_ids` that may be selected.",
+        "Nothing is selected in 300 ordinary tokens at a rate of 0.6. Is it the tokens that are "
+        "*not* in `special_ids` that may be selected?",
     )
     is_mixed = selected.any() and not selected.all()
     expect.that(
         not (is_mixed and ((selected == selected[0]).all() or (selected == selected[:, :1]).all())),
-        "Whole rows or whole columns are selected together. Each position of the batch needs a "
-        "draw of its own.",
+        "Whole rows or whole columns are selected together. Does each position of the batch have a "
+        "draw of its own?",
     )
 
 
 def test_masking_fates(mask_tokens, sample, expect):
     """Of the selected tokens, 80% become the mask token, 10% become random and 10% stay.
 
-    Each selected position meets exactly one of the three fates. Work out the probability of each in
-    your code, allowing for a later step that overwrites an earlier one.
+    Each selected position meets exactly one of the three fates. What is the chance of each in your
+    code, allowing for a later step that overwrites an earlier one?
     """
     ids = draw_text(sample)
     corrupted, selected = corrupt(mask_tokens, expect, ids, rate=1.0)
     masked, random, kept = expect_fates(expect, ids, corrupted, selected)
     expect.that(
         selected.any(),
-        "At a rate of 1 nothing is selected. `rate` is the chance of being selected, not of being "
-        "left alone.",
+        "At a rate of 1 nothing is selected. Is `rate` the chance of being selected in your code, "
+        "or of being left alone?",
     )
     expect.that(
         masked < 0.995,
-        "Every position that you report as selected holds the mask token. A fifth of them should "
-        "not: those get a random token or stay as they are, and still count as selected.",
+        "Practically every position that you report as selected holds the mask token. A fifth of "
+        "them should not: those get a random token or stay as they are, and still count as "
+        "selected.",
     )
     expect.that(
         masked > 0.005,
-        "No selected token becomes `mask_id`. Is that argument used, and is the result of the "
-        "replacement kept?",
+        "Hardly any selected token, if any, becomes `mask_id`. Is that argument used, and is the "
+        "result of the replacement kept?",
     )
     expect.that(
         kept > 0.005,
-        "No selected token stays as it was. Either that fate is missing, or your `selected` is "
-        "True only where a token has changed. An unchanged token can be selected too.",
+        "Hardly any selected token, if any, stays as it was. An unchanged token can be selected "
+        "too. Is that fate missing, or is your `selected` True only where a token has changed?",
     )
     expect.that(
         random > 0.005,
-        "No selected token ends up as a random token. Either that step never takes effect, or the "
-        "mask token is written over its results.",
+        "Hardly any selected token, if any, ends up as a random token. Does that step take effect, "
+        "or is the mask token written over its results?",
     )
     expect.that(
-        not (random < 0.04 and kept > 0.14 and masked == 0.8),
-        "Only about 2% of the selected tokens end up random, and about 18% stay. Your 10% chance "
-        "takes effect only in the fifth that doesn't become the mask token. It should be 10% of "
-        "all the selected tokens.",
+        not (0.01 < random < 0.03 and masked == 0.8),
+        "Only about 2% of the selected tokens end up random, where 10% should. Does your 10% "
+        "chance take effect only in the fifth that doesn't become the mask token?",
     )
 
 
 def test_masking_rate(mask_tokens, sample, expect):
     """`rate` is the share of positions that are selected, and its default is 0.15.
 
-    The fates are right. Each position should be selected with probability `rate`, by a draw that is
-    even between 0 and 1: `torch.rand`, not `torch.randn`.
+    At a rate of 1, the fates came out in the right shares. Is each position selected by a draw that
+    is even between 0 and 1, and is the default rate 0.15?
     """
     ids, rate = draw_text(sample), round(sample.uniform(0.6, 0.75), 2)
     _, selected = corrupt(mask_tokens, expect, ids, rate=rate)
     expect(share_selected=about(selected, rate))
     expect.that(
         about(selected, 0.15) != 0.15,
-        "About 15% of the tokens are selected, though `rate` is far higher. Use that argument.",
+        "About 15% of the tokens are selected, though `rate` is far higher. Is that argument used?",
     )
     expect(share_selected_by_default=about(corrupt(mask_tokens, expect, ids)[1], 0.15))
 
@@ -147,8 +193,8 @@ def test_masking_rate(mask_tokens, sample, expect):
 def test_masking_fates_at_a_low_rate(mask_tokens, sample, expect):
     """The three shares don't depend on the rate.
 
-    At a rate of 1 the shares are right. A position's fate must not depend on the draw that selected
-    it: among the selected, that draw is no longer even between 0 and 1.
+    At a rate of 1 the shares were right, and here it is 0.3. Does a position's fate depend on the
+    draw that selected it?
     """
     ids = draw_text(sample, 60, 400)
     expect_fates(expect, ids, *corrupt(mask_tokens, expect, ids, rate=0.3))
@@ -157,13 +203,13 @@ def test_masking_fates_at_a_low_rate(mask_tokens, sample, expect):
 def test_masking_spares_special_tokens(mask_tokens, sample, expect):
     """Exactly the tokens in `special_ids` are spared.
 
-    At a rate of 1, a position is selected unless its *id* is one of `special_ids`, wherever it
-    stands. No other id is special, not even 0, and the special ones need not be the lowest.
+    The rate is 1 here, so a position should be selected unless its id is in `special_ids`. Does
+    your code treat any other id, or any place in the row, as special?
     """
     special = [sample.integer(3, 6), sample.integer(6, 9), 11]
-    ids = shuffles(sample, 3, 11)
+    ids = shuffles(sample, 40, 11)
     corrupted, selected = corrupt(mask_tokens, expect, ids, 11, 12, special, rate=1.0)
-    expect(selected=selected.tolist())
+    expect(selected=selected)
     expect.that(
         not selected[(ids == special[0]) | (ids == special[1])].any(),
         "A token whose id is in `special_ids` is selected. Every id of that list must be spared, "
@@ -174,8 +220,9 @@ def test_masking_spares_special_tokens(mask_tokens, sample, expect):
 def test_masking_draws_random_tokens(mask_tokens, sample, expect):
     """Random tokens come evenly from the whole vocabulary.
 
-    Each position gets a random token of its own, from 0 up to but not including `vocab_size`. It
-    is drawn from the vocabulary, not from the text.
+    Here the text is one id, repeated, and the test counts the other ids that turn up, apart from
+    `mask_id`. Does each position get a random token of its own, drawn from all the ids below
+    `vocab_size`?
     """
     vocab_size, word, mask_id = sample.integer(7, 10), sample.integer(3, 6), 2
     ids = torch.full((40, 300), word)
@@ -184,9 +231,8 @@ def test_masking_draws_random_tokens(mask_tokens, sample, expect):
     drawn = corrupted[(corrupted != word) & (corrupted != mask_id)]
     expect.that(
         ((drawn >= 0) & (drawn < vocab_size)).all(),
-        "Some of your corrupted ids are outside the vocabulary, which runs from 0 to "
-        "`vocab_size - 1`. Check the limits of your random tokens, and that the mask token is "
-        "`mask_id`.",
+        "Some of your corrupted ids are outside the vocabulary, which runs from 0 to `vocab_size - "
+        "1`. What are the limits of your random tokens, and is your mask token `mask_id`?",
     )
     expect(random_tokens_seen=drawn.unique().tolist()[:20])
     expect(their_shares=[about(drawn == token, 1 / len(others)) for token in others])
@@ -195,13 +241,13 @@ def test_masking_draws_random_tokens(mask_tokens, sample, expect):
 def test_masking_is_independent(mask_tokens, sample, expect):
     """Every position is selected independently, even in short rows.
 
-    Long rows get the right share. But there is no fixed number for a row, and no pattern that rows
-    share: each position of the batch has a draw of its own.
+    These rows have two tokens, and the rate is 0.5. Does each position have a draw of its own, with
+    no fixed number for a row?
     """
     _, selected = corrupt(mask_tokens, expect, draw_text(sample, 3_000, 2), rate=0.5)
-    expect(share_of_rows_with_both_selected=about(selected.all(dim=1), 0.25))
-    expect(share_of_rows_with_neither_selected=about(~selected.any(dim=1), 0.25))
-    expect(share_selected_in_two_rows_running=about(selected[::2, 0] & selected[1::2, 0], 0.25))
+    expect(both_selected=about(selected.all(dim=1), 0.25))
+    expect(neither_selected=about(~selected.any(dim=1), 0.25))
+    expect(two_rows_running=about(selected[::2, 0] & selected[1::2, 0], 0.25))
 
 
 def test_masking_draws_anew(mask_tokens, sample, expect):
@@ -209,21 +255,21 @@ def test_masking_draws_anew(mask_tokens, sample, expect):
     ids = draw_text(sample, 10, 30)
     first, second = (corrupt(mask_tokens, expect, ids, rate=0.5)[1] for _ in range(2))
     expect.that(
-        not torch.equal(first, second),
+        not torch.equal(first, second) or first.all() or not first.any(),
         "Two calls select the very same positions, so a model would meet the same gaps every time. "
-        "Draw afresh in each call, and don't set a seed.",
+        "Is a seed set, or a draw kept?",
     )
 
 
 def test_masking_shapes_and_device(mask_tokens, sample, expect):
     """`ids` may have any number of axes, and `special_ids` may be empty.
 
-    A batch with some special ids works. Take the shape and the device from `ids` as a whole, and
-    don't assume that `special_ids` has a first or a largest entry.
+    Here `ids` has three axes and then one, and `special_ids` is an empty list and then an empty
+    tuple. Does your code assume two axes, or a list with something in it?
     """
     ids = draw_text(sample, *sample.sizes("groups batch length"))
-    for text in (ids, ids[0, 0]):
-        expect(selected=corrupt(mask_tokens, expect, text, MASK, VOCAB, [], rate=1.0)[1])
+    for text, special in ((ids, []), (ids[0, 0], ())):
+        expect(selected=corrupt(mask_tokens, expect, text, MASK, VOCAB, special, rate=1.0)[1])
     expect.runs_on_gpu(mask_tokens, ids[0], MASK, VOCAB, SPECIAL, 0.9)
 
 
@@ -238,11 +284,11 @@ def draw_model(MaskedLanguageModel, sample, n_layers=1, **pad_id):
 def test_model_of_one_token(MaskedLanguageModel, sample, expect):
     """One token goes through the embedding, the encoder and the head.
 
-    Use each of the three once, with nothing between or after them: the result is logits. The
-    encoder is Pre-LN, and the embedding already scales its tokens and adds the positions. A mask
-    must broadcast to (batch, heads, queries, keys).
+    If numbers: With one token, attention has only one key to choose from. Is the result just that
+    of the embedding, the Pre-LN encoder and the head, with nothing added?
     """
     model, ids = draw_model(MaskedLanguageModel, sample)
+    sample.named(length=1)
     logits = model(ids[:, :1])
     expect(logits=logits)
     expect.same(
@@ -256,8 +302,8 @@ def test_model_of_one_token(MaskedLanguageModel, sample, expect):
 def test_model_looks_both_ways(MaskedLanguageModel, sample, expect):
     """Every token sees the tokens on both sides of it.
 
-    One token works. With no padding, every token may attend to every token of its row, with
-    `n_heads` heads. In a mask, True means may attend.
+    A row of one token worked, and these rows have several, with no padding. Does the encoder have
+    `n_heads` heads, and a mask that broadcasts to (batch, heads, queries, keys)?
     """
     model, ids = draw_model(MaskedLanguageModel, sample)
     ids[:, 0] = ids[:, -1] = 3
@@ -269,43 +315,56 @@ def test_model_looks_both_ways(MaskedLanguageModel, sample, expect):
     looks_ahead = not torch.equal(logits[:, 0], model(new_last)[:, 0])
     expect.that(
         looks_ahead or not looks_back,
-        "The last token sees the first, but the first doesn't see the last, as under a causal "
-        "mask. An encoder must see both sides of a gap.",
+        "Changing the first token changes the last one's logits, but not the other way round. An "
+        "encoder must see both sides of a gap. Is there a causal mask?",
     )
     expect.that(
         looks_ahead or looks_back,
-        "The first and last tokens have no effect on each other. Either the encoder is skipped, or "
-        "its mask hides real tokens (True means may attend), or a `True` meant for `norm_first` "
-        "has landed in the place of `dropout`.",
+        "The first and last tokens have no effect on each other. Is the encoder skipped, or does "
+        "its mask hide real tokens (True means may attend)? Or has a `True` meant for `norm_first` "
+        "landed in the place of `dropout`?",
     )
 
 
 def test_model_hides_padding(MaskedLanguageModel, sample, expect):
     """Padding is hidden from the real tokens, and by default its id is 0.
 
-    Without padding it works. The encoder needs a mask that hides the padded *keys*, row by row.
+    It worked without padding. Does the mask hide the padded *keys*, row by row?
     """
     model, ids = draw_model(MaskedLanguageModel, sample)
     ids[0, -2:] = ids[1, -1] = 0
     logits = model(ids)
-    expect(logits=logits[ids != 0])
+    expect(real_logits=logits[ids != 0])
     expect.same(
         logits[0, :-2],
         model(ids[:1, :-2])[0],
-        "Adding padding to a row changes the logits of its real tokens, so they can see it. The "
-        "encoder needs a mask that hides the padded keys, and `pad_id` is 0 by default.",
+        "A row's real tokens get other logits in a padded batch than they do alone. Does the "
+        "encoder get a mask that hides the padded keys, with `pad_id` 0 by default?",
     )
 
 
 def test_model_with_another_pad_id(MaskedLanguageModel, sample, expect):
     """`pad_id` says which token is padding.
 
-    It works when `pad_id` is 0. A token is hidden if it equals `pad_id`, and in no other case.
+    It worked with a `pad_id` of 0, and here that is 2. Is a token hidden when it equals `pad_id`,
+    and in no other case?
     """
     model, ids = draw_model(MaskedLanguageModel, sample, pad_id=2)
     ids[0, 0] = ids[1, 1] = 2
     ids[2, :2] = torch.tensor([0, 1])
-    expect(logits=model(ids)[ids != 2])
+    expect(real_logits=model(ids)[ids != 2])
+
+
+def test_model_of_a_long_text(MaskedLanguageModel, sample, expect):
+    """The embedding has room for `max_len` tokens.
+
+    Short texts worked, and this one has 4,200 tokens. Does `max_len` reach the embedding?
+    """
+    vocab_size, length = sample.named(vocab_size=9), sample.named(length=4_200)
+    model = MaskedLanguageModel(vocab_size, sample.named(d_model=4), 2, 6, 1, length)
+    ids = sample.ids(1, length, low=3, high=vocab_size)
+    expect(logits=sample.fill(model)(ids[:, :2]))
+    expect(last_vector=model.embedding(ids)[0, -1], tolerance=2e-3)
 
 
 def test_model_of_two_layers(MaskedLanguageModel, sample, expect):
@@ -341,11 +400,17 @@ def draw_gaps(sample, everywhere=False):
     return model, ids, ids.where(~selected, vocab_size - 1), selected
 
 
+def expect_rough_losses(masked_lm_loss, expect, model, *text):
+    """For three rows in turn: in half precision, one wrong loss could be near enough by chance."""
+    losses = [masked_lm_loss(model, *(each[row, None] for each in text)) for row in range(3)]
+    expect(row_losses=torch.stack(losses), tolerance=1.5e-2)
+
+
 def test_loss_of_all_positions(masked_lm_loss, sample, expect):
     """With everything selected, the loss is the mean of −ln p(original token).
 
-    The model reads `corrupted`, and is marked against `ids` at the same position, with no shift.
-    Its logits become log-probabilities once, along the last axis, and the result is their mean.
+    If numbers: Each position is marked against its own entry of `ids`. Do the logits become
+    log-probabilities exactly once, along the vocabulary's axis?
     """
     model, ids, corrupted, selected = draw_gaps(sample, everywhere=True)
     read = []
@@ -354,8 +419,8 @@ def test_loss_of_all_positions(masked_lm_loss, sample, expect):
     expect(loss=loss)
     expect.that(
         (loss != 0).any(),
-        "Every position is selected here, yet your loss is 0. True in `selected` means that a "
-        "position counts.",
+        "Every position is selected here, yet your loss is 0. Does True in `selected` mean that a "
+        "position counts, in your code?",
     )
     expect.that(
         not any(torch.equal(text, ids) for text in read),
@@ -366,8 +431,8 @@ def test_loss_of_all_positions(masked_lm_loss, sample, expect):
 def test_loss_of_selected_positions(masked_lm_loss, sample, expect):
     """Only the selected positions count, in the sum and in the divisor.
 
-    It works when everything is selected. The model still reads whole rows, but the other positions
-    add nothing to the sum, and are not counted in the divisor.
+    It worked with everything selected. The model still has to read whole rows. Do the other
+    positions add anything to your sum, or to your divisor?
     """
     model, ids, corrupted, selected = draw_gaps(sample)
     expect(loss=masked_lm_loss(model, ids, corrupted, selected))
@@ -377,8 +442,8 @@ def test_loss_of_selected_positions(masked_lm_loss, sample, expect):
 def test_loss_of_all_three_fates(masked_lm_loss, sample, expect):
     """A selected token counts even if it was left as it was, or replaced by a random one.
 
-    It works when every selected token is the mask token. What `corrupted` holds at a position
-    doesn't say whether that position counts. Only `selected` does.
+    It worked when every selected token was the mask token. Does anything but `selected` decide
+    which positions count?
     """
     model, ids, corrupted, selected = draw_gaps(sample)
     corrupted[0], corrupted[1] = ids[0], ids[1] - selected[1].long()
@@ -388,8 +453,8 @@ def test_loss_of_all_three_fates(masked_lm_loss, sample, expect):
 def test_loss_of_unequal_rows(masked_lm_loss, sample, expect):
     """Every selected token counts equally, whichever row it is in.
 
-    It works when all rows have equally many. Take one mean over the whole batch, not a mean for
-    each row first: a row may even have nothing selected.
+    It worked when all rows had equally many selected tokens. Here they differ, and then one has
+    none. Is your mean taken once, over the whole batch?
     """
     model, ids, corrupted, selected = draw_gaps(sample)
     selected[0] = True
@@ -401,7 +466,7 @@ def test_loss_of_unequal_rows(masked_lm_loss, sample, expect):
 def test_loss_of_low_ids(masked_lm_loss, sample, expect):
     """The ids 0, 1 and 2 are tokens like any other.
 
-    Higher ids work. If you mark the ignored positions with a label, no real token may have it.
+    Higher ids worked. Does your code use 0, 1 or 2 to mean “ignore this position”?
     """
     model, ids, corrupted, selected = draw_gaps(sample)
     ids[:3] = torch.arange(3)[:, None]
@@ -411,7 +476,10 @@ def test_loss_of_low_ids(masked_lm_loss, sample, expect):
 def test_loss_of_nothing(masked_lm_loss, sample, expect):
     """With one token selected the loss is that token's, and with none it is 0.
 
-    With nothing selected, a mean is 0/0. Guard against that without changing any other result.
+    If NaN: A mean over no tokens is 0/0. Can your code reach that?
+
+    Several selected tokens worked. What does your code divide by when there is one, and when there
+    is none?
     """
     model, ids, corrupted, selected = draw_gaps(sample)
     nothing = torch.zeros_like(selected)
@@ -423,22 +491,22 @@ def test_loss_of_nothing(masked_lm_loss, sample, expect):
     expect.that(
         loss.requires_grad or not single.requires_grad,
         "With nothing selected, your loss is cut off from the model, so `backward()` would raise "
-        "an error. The zero has to be computed from the logits.",
+        "an error. Is that zero computed from the logits?",
     )
     if loss.requires_grad:
         loss.backward()
     expect.that(
         model.table.grad is None or model.table.grad.isfinite().all(),
-        "With nothing selected, the gradient holds NaN. Replacing 0/0 afterwards is too late: "
-        "avoid the division by zero.",
+        "With nothing selected, the gradient holds NaN or infinity. Is 0/0 computed, and replaced "
+        "only afterwards?",
     )
 
 
 def test_loss_of_large_logits(masked_lm_loss, sample, expect):
     """Logits may lie hundreds apart.
 
-    Ordinary logits work. A tiny probability rounds to 0, so go from logits to log-probabilities in
-    one step, and add or clip nothing.
+    Ordinary logits worked. Here some probabilities round to 0. Does your code take the logarithm of
+    a probability, or add to one or clip it?
     """
     model, *text = draw_gaps(sample)
     model.table.data *= 100
@@ -455,14 +523,15 @@ def test_loss_gradients(masked_lm_loss, sample, expect):
     masked_lm_loss(model.eval(), *text)
     expect.that(
         stayed_in_training and not model.training,
-        "You change the model's mode with `train()` or `eval()`. That is the caller's choice.",
+        "The model is in another mode after your call than before it. `train()` and `eval()` are "
+        "the caller's choice.",
     )
 
 
 def test_loss_dtype_and_device(masked_lm_loss, sample, expect):
     """The loss keeps the logits' dtype and device."""
     model, *text = draw_gaps(sample)
-    expect(loss=masked_lm_loss(model.half(), *text))
+    expect_rough_losses(masked_lm_loss, expect, model.half(), *text)
     expect.runs_on_gpu(masked_lm_loss, model.float(), *text)
 
 
@@ -481,8 +550,8 @@ def expect_spans(corrupt_spans, expect, ids, selected, sentinel_ids=(91, 92, 93,
 def test_spans_of_one_token(corrupt_spans, sample, expect):
     """One selected token moves to the target, and a sentinel takes its place.
 
-    Here `sentinel_ids` is [91, 92, 93, 94]. The source comes first, and has no BOS or EOS. The
-    target is BOS, the sentinel, the missing token and EOS.
+    The source has no BOS or EOS. The target is BOS, the first sentinel, the missing token and EOS.
+    Where do yours depart from that?
     """
     expect_spans(corrupt_spans, expect, *draw_spans(sample, "..x.."))
 
@@ -490,8 +559,8 @@ def test_spans_of_one_token(corrupt_spans, sample, expect):
 def test_spans_of_several_tokens(corrupt_spans, sample, expect):
     """A run of selected tokens gets one sentinel.
 
-    One token works. A longer span still leaves a single sentinel in the source, and in the target
-    that sentinel stands once, before all of the span's tokens.
+    A span of one token worked, and this one has three. Does its sentinel stand just once in the
+    source, and once in the target, before all three?
     """
     expect_spans(corrupt_spans, expect, *draw_spans(sample, "..xxx."))
 
@@ -499,8 +568,8 @@ def test_spans_of_several_tokens(corrupt_spans, sample, expect):
 def test_spans_are_numbered(corrupt_spans, sample, expect):
     """Each span gets the next sentinel.
 
-    One span works. Here `sentinel_ids` is [91, 92, 93, 94]. Move on to the next one for each new
-    span, in the source and the target alike. One unselected token is enough to part two spans.
+    One span worked, and this text has three. Does each get the next sentinel, in the source and the
+    target alike?
     """
     expect_spans(corrupt_spans, expect, *draw_spans(sample, ".xx.x..xx."))
 
@@ -508,8 +577,7 @@ def test_spans_are_numbered(corrupt_spans, sample, expect):
 def test_spans_at_the_end(corrupt_spans, sample, expect):
     """A span may end the text.
 
-    Spans in the middle work. No unselected token follows this one: is it still written out? And
-    the token before the first is not the last one.
+    Spans in the middle worked. What does your code do with a span that no unselected token follows?
     """
     expect_spans(corrupt_spans, expect, *draw_spans(sample, ".x..xx"))
 
@@ -517,8 +585,8 @@ def test_spans_at_the_end(corrupt_spans, sample, expect):
 def test_spans_at_the_start(corrupt_spans, sample, expect):
     """A span may start the text, even when another ends it.
 
-    A selected first token always begins a span. It has no token before it, and index −1, like
-    `roll`, wraps round to the last one.
+    Spans in the middle and at the end worked. What does your code take to be the token before the
+    first?
     """
     expect_spans(corrupt_spans, expect, *draw_spans(sample, "xx..x."))
     expect_spans(corrupt_spans, expect, *draw_spans(sample, "x..xx"))
@@ -527,33 +595,34 @@ def test_spans_at_the_start(corrupt_spans, sample, expect):
 def test_spans_of_all_or_nothing(corrupt_spans, sample, expect):
     """Nothing may be selected, or everything.
 
-    With nothing selected, the source is the text, and the target is BOS and EOS. With everything
-    selected, the source is one sentinel.
+    With nothing selected, the target is just BOS and EOS. With everything selected, the source is
+    one sentinel. Does your code assume that there is a span, or a token outside one?
     """
-    expect_spans(corrupt_spans, expect, *draw_spans(sample, "...."))
-    expect_spans(corrupt_spans, expect, *draw_spans(sample, "xxx"))
+    for pattern in ("....", "xxx", "x"):
+        expect_spans(corrupt_spans, expect, *draw_spans(sample, pattern))
 
 
 def test_spans_with_other_sentinels(corrupt_spans, sample, expect):
     """The sentinels are taken from the list, which stays as it was.
 
-    Consecutive sentinels work. Here they are [99, 95, 97]: look each one up, and don't compute it
-    from the first.
+    Here `sentinel_ids` is [99, 95, 97], with none to spare. Is each sentinel looked up in it, and
+    only once there is a span for it?
     """
     sentinel_ids = [99, 95, 97]
     source, target = corrupt_spans(*draw_spans(sample, ".x.xx.x."), sentinel_ids)
     expect(source=source.tolist(), target=target.tolist())
     expect.that(
         sentinel_ids == [99, 95, 97],
-        "You change the caller's `sentinel_ids`, perhaps with `pop`, so the next text would get "
-        "different sentinels.",
+        "You change the caller's `sentinel_ids`, so the next text would get different sentinels. "
+        "Is there a `pop`?",
     )
 
 
 def test_spans_with_other_special_ids(corrupt_spans, sample, expect):
     """`bos_id` and `eos_id` are arguments.
 
-    The defaults work. Here the target should start with 7 and end with 0.
+    The defaults worked. Do the two ends of your target come from `bos_id` and `eos_id`, even when
+    one is 0?
     """
     expect_spans(corrupt_spans, expect, *draw_spans(sample, ".xx."), bos_id=7, eos_id=0)
 
@@ -561,8 +630,8 @@ def test_spans_with_other_special_ids(corrupt_spans, sample, expect):
 def test_spans_of_repeated_tokens(corrupt_spans, sample, expect):
     """Tokens may repeat, and any id may occur.
 
-    A text of different tokens works. Go by position and by `selected` alone: equal neighbours are
-    separate tokens, and no id, not even 0, can stand for "removed".
+    Texts of different tokens worked. This one has equal neighbours, and the ids 0, 1 and 2. Does
+    your code go by anything but position and `selected`?
     """
     ids, selected = draw_spans(sample, "...xxx...")
     ids[[1, 3, 4]], ids[[2, 5]], ids[6:8] = ids[0].item(), 0, torch.tensor([1, 2])
@@ -576,8 +645,8 @@ def test_spans_dtype_and_device(corrupt_spans, sample, expect):
     expect(source=source, target=target)
     expect.that(
         source.dtype == target.dtype == torch.int64,
-        "The source and the target must be int64. `torch.Tensor(...)` with a capital T makes "
-        "floats, and so does joining ids to a float tensor.",
+        "Your source or your target is not int64. Is it made by `torch.Tensor(...)` with a capital "
+        "T, or joined to a float tensor?",
     )
     expect.runs_on_gpu(corrupt_spans, ids, selected, [91, 92])
 
@@ -597,12 +666,16 @@ def draw_logits(sample, rows=(0, 1, 2, 0, 1, 2), shuffled=True):
     logits = CHANCES[list(rows)].log() + 2 + 0.5 * sample(len(rows), 1).clamp(-2, 2)
     sample.named(vocab_size=7)
     if shuffled:
-        logits = logits.gather(1, shuffles(sample, len(rows), 7))
+        logits = logits.gather(1, cycles(sample, len(rows), 7))
     return logits, round(sample.uniform(0.70, 0.74), 3)
 
 
 def expect_filtered(expect, result):
     survives = result != -math.inf
+    expect.that(
+        not result.isnan().any(),
+        "Your result holds NaN. Is an infinity multiplied by 0, or taken from another?",
+    )
     expect(survives=survives, surviving_logits=result.where(survives, 0))
     return survives
 
@@ -610,8 +683,8 @@ def expect_filtered(expect, result):
 def test_filter_temperature(filter_logits, sample, expect):
     """The logits are divided by the temperature, and by default nothing else happens.
 
-    The result is still logits, in their own order: not probabilities, and not shifted or
-    normalised. With `top_k` and `top_p` at None, nothing is removed.
+    With `top_k` and `top_p` at None, the result should be the divided logits, in their own order.
+    Does anything else happen to them?
     """
     logits = 2 * sample(*sample.sizes("batch vocab_size", low=4))
     for temperature in (sample.uniform(0.3, 0.7), sample.uniform(1.5, 3)):
@@ -622,29 +695,29 @@ def test_filter_temperature(filter_logits, sample, expect):
 def test_filter_top_k_of_one_row(filter_logits, sample, expect):
     """Top-k keeps the k largest logits, where they are.
 
-    Exactly k tokens survive, the k-th largest included. They keep their places and their values,
-    and the others become −∞.
+    The temperature alone worked. Do exactly the k largest logits keep their places and their
+    values, and all the others become −∞?
     """
     logits, _ = draw_logits(sample, [1])
     survives = [expect_filtered(expect, filter_logits(logits, top_k=k)) for k in (3, 1, 5)]
     counts = [int(each.sum()) for each in survives]
     expect.that(
         counts != [7, 7, 7],
-        "Your result holds no −∞, although `top_k` should have removed some tokens. Either it has "
-        "no effect, or you write another value in their place, such as 0, −1e9 or +∞.",
+        "Your result holds no −∞, although `top_k` should have removed some tokens. Does it have "
+        "no effect, or is another value written in their place, such as 0 or −1e9?",
     )
     expect.that(counts != [2, 0, 4], "Top-k keeps k − 1 tokens. The k-th largest survives too.")
     expect.that(counts != [4, 6, 2], "You remove k tokens, where k should survive.")
     expect.that(
         not torch.equal(survives[0], logits <= logits.kthvalue(3).values),
-        "The k smallest logits survive, not the largest. `sort` is ascending by default.",
+        "The k smallest logits survive, not the largest. Is a sort ascending, as it is by default?",
     )
 
 
 def test_filter_top_k_of_a_batch(filter_logits, sample, expect):
     """Each row has its own k best.
 
-    One row works. Rank along the last axis, and cut each row at its own k-th largest logit.
+    One row worked. Is each row cut at its own k-th largest logit?
     """
     expect_filtered(expect, filter_logits(draw_logits(sample)[0], top_k=sample.integer(2, 5)))
 
@@ -652,7 +725,8 @@ def test_filter_top_k_of_a_batch(filter_logits, sample, expect):
 def test_filter_top_k_of_any_size(filter_logits, sample, expect):
     """`top_k` may be as large as the vocabulary, or larger.
 
-    Smaller values work. When k is at least the size of the vocabulary, every token survives.
+    Smaller values of k worked. What does your code do when k reaches the size of the vocabulary, or
+    passes it?
     """
     logits, _ = draw_logits(sample)
     for k in (6, 7, 50):
@@ -662,8 +736,8 @@ def test_filter_top_k_of_any_size(filter_logits, sample, expect):
 def test_filter_top_p_in_order(filter_logits, sample, expect):
     """Top-p keeps the fewest tokens that reach p.
 
-    This row is already sorted. Add up *probabilities*, from the most likely token down. The token
-    that takes the total past p survives, and none after it. Survivors keep their logits.
+    This row is already sorted. Is your running total one of *probabilities*, and does the token
+    that takes it past p survive?
     """
     for row in (1, 2):
         logits, p = draw_logits(sample, [row], shuffled=False)
@@ -673,10 +747,10 @@ def test_filter_top_p_in_order(filter_logits, sample, expect):
 def test_filter_top_p_out_of_order(filter_logits, sample, expect):
     """Top-p finds its tokens wherever they stand.
 
-    A sorted row works. The totals have to run in sorted order, and the decision then has to go back
-    to the vocabulary's order. Gathering with the sort's indices doesn't undo the sort.
+    A sorted row worked, and this one is shuffled. Do the totals run in sorted order, and does each
+    decision then go back to its own token?
     """
-    for row in (1, 2, 0, 1):
+    for row in (1, 2):
         logits, p = draw_logits(sample, [row])
         expect_filtered(expect, filter_logits(logits, top_p=p))
 
@@ -684,7 +758,8 @@ def test_filter_top_p_out_of_order(filter_logits, sample, expect):
 def test_filter_top_p_of_a_batch(filter_logits, sample, expect):
     """Each row keeps as many tokens as it needs.
 
-    One row works. Rows differ in how many tokens they need, and in where those stand.
+    One row worked. These rows need different numbers of tokens, in different places. Is each
+    decided by itself?
     """
     logits, p = draw_logits(sample)
     expect_filtered(expect, filter_logits(logits, top_p=p))
@@ -693,8 +768,8 @@ def test_filter_top_p_of_a_batch(filter_logits, sample, expect):
 def test_filter_top_p_at_its_ends(filter_logits, sample, expect):
     """A tiny `top_p` keeps one token, and a `top_p` of 1 keeps them all.
 
-    A middling p works. If the most likely token reaches p by itself, it is the only survivor. At
-    p = 1 no total ever gets past p.
+    A middling p worked. What does your code keep when the first token reaches p by itself, and when
+    only all of them together do?
     """
     logits, p = draw_logits(sample)
     few, some, _ = (expect_filtered(expect, filter_logits(logits, top_p=x)) for x in (0.01, p, 1.0))
@@ -707,8 +782,8 @@ def test_filter_top_p_at_its_ends(filter_logits, sample, expect):
 def test_filter_temperature_first(filter_logits, sample, expect):
     """The filters work on the logits after the temperature.
 
-    Each control works alone. Divide by the temperature once, before anything else: top-p adds up
-    the probabilities that result, and the survivors hold the divided logits.
+    Each control worked alone. Are the logits divided by the temperature once, before either filter
+    sees them?
     """
     logits, p = draw_logits(sample)
     for temperature in (0.4, 3.0):
@@ -719,8 +794,8 @@ def test_filter_temperature_first(filter_logits, sample, expect):
 def test_filter_top_k_then_top_p(filter_logits, sample, expect):
     """Top-p works on what top-k leaves.
 
-    Each works alone. When both are given, both apply, and top-p sees probabilities that sum to 1
-    over the survivors of top-k.
+    Each filter worked alone. When both are given, does top-p see probabilities that sum to 1 over
+    the survivors of top-k?
     """
     logits, p = draw_logits(sample)
     expect_filtered(expect, filter_logits(logits, top_k=4, top_p=p))
@@ -730,7 +805,7 @@ def test_filter_top_k_then_top_p(filter_logits, sample, expect):
 def test_filter_with_any_axes(filter_logits, sample, expect):
     """There may be no leading axis, or several.
 
-    A matrix works, so something in your code counts axes from the front, or assumes two of them.
+    A matrix worked. Does your code count axes from the front, or assume two of them?
     """
     logits, p = draw_logits(sample)
     for shaped in (logits[2], logits.reshape(2, 3, 7)):
@@ -741,15 +816,26 @@ def test_filter_with_any_axes(filter_logits, sample, expect):
 def test_filter_of_extreme_logits(filter_logits, sample, expect):
     """Logits may be large, all negative, or −∞ already.
 
-    Ordinary logits work. Only their differences matter, so neither their sign nor their size may
-    decide anything, and `exp` of a large one overflows.
+    These logits are near 300 or −300, and one in each row is −∞. Only their differences should
+    matter. Does their sign or size decide anything, or does an `exp` overflow?
     """
     logits, p = draw_logits(sample)
     logits = torch.cat([logits, torch.full((6, 1), -math.inf)], dim=1)
+    sample.named(vocab_size=8)
     logits[:3] += 300
     logits[3:] -= 300
     expect_filtered(expect, filter_logits(logits, top_p=p))
     expect_filtered(expect, filter_logits(logits, top_k=3))
+
+
+def test_filter_of_distant_logits(filter_logits, sample, expect):
+    """Logits may lie far apart, and one may be exactly 0.
+
+    Here the largest logit is 0, and all the other probabilities round to 0. Does top-k rank
+    probabilities in place of logits, or does 0 stand for “removed”?
+    """
+    logits, _ = draw_logits(sample)
+    expect_filtered(expect, filter_logits(1e3 * (logits - logits.amax(1, keepdim=True)), top_k=3))
 
 
 def test_filter_gradients_dtype_and_device(filter_logits, sample, expect):
@@ -762,9 +848,26 @@ def test_filter_gradients_dtype_and_device(filter_logits, sample, expect):
     expect.runs_on_gpu(filter_logits, logits, 1.0, 4, p)
 
 
+def test_filter_of_a_real_vocabulary(filter_logits, sample, expect):
+    """Top-p works on 49,152 logits in bfloat16.
+
+    If numbers: `top_p` is 1 here, and then 0.996. Just below 1, bfloat16 moves in steps of 0.004,
+    more than any one of these probabilities. In which dtype is your running total?
+
+    Small vocabularies worked, in float32 and float16. Does your code depend on the size or on the
+    dtype?
+    """
+    size = sample.named(vocab_size=49_152)
+    bell_curve = torch.special.ndtri((torch.arange(size) + 0.5) / size)
+    logits = (1.5 * bell_curve).bfloat16().roll(int(sample.uniform(0, size)))
+    for p in (1.0, 0.996):  # the tolerance allows for ties, and for rounding in float32
+        count = (filter_logits(logits, top_p=p) != -math.inf).sum()
+        expect(survivors=float(count), tolerance=6e-3)
+
+
 def draw_odds(sample):
     """Five probabilities in a random order, and DRAWS equal rows of logits for them."""
-    p = torch.tensor([0.55, 0.25, 0.12, 0.06, 0.02])[shuffles(sample, 1, 5)[0]]
+    p = torch.tensor([0.55, 0.25, 0.12, 0.06, 0.02])[cycles(sample, 1, 5)[0]]
     return p, (p.log() + sample.uniform(0.8, 1.2)).repeat(DRAWS, 1)
 
 
@@ -776,32 +879,36 @@ def expect_draws(expect, tokens, weights, lookalikes=()):
 
     def follows(candidate):
         wanted = (candidate / candidate.sum()).tolist()
-        return all(abs(a - p) <= margin(p, n) for a, p in zip(shares, wanted, strict=True))
+        pairs = zip(shares, wanted, strict=True)
+        return n >= DRAWS and all(abs(a - p) <= margin(p, n) for a, p in pairs)
 
-    right = follows(weights) and n >= DRAWS // 4
+    right = follows(weights)
     recorded = (weights / weights.sum()).tolist() if right else shares
     expect(share_of_each_token=[round(share, 3) for share in recorded])
     for candidate, meaning in lookalikes:
         expect.that(right or not follows(candidate), meaning)
     expect.that(
         counts[weights == 0].sum() <= 2,  # rounding can cost an honest method a rare draw
-        "You draw tokens that the filters should have removed. `temperature`, `top_k` and `top_p` "
-        "must all reach `filter_logits`, each in its own place, and you must draw from its result.",
+        "You draw tokens that should have no chance: their logits are −∞, or the filters should "
+        "have removed them. Do `temperature`, `top_k` and `top_p` all reach `filter_logits`, and "
+        "is the id that you return a place in its result?",
     )
     return right
 
 
 def draw_certain(sample, *shape):
-    """Logits in which one token of each row has all the probability."""
-    return 80.0 * torch.eye(9)[sample.ids(*shape, high=9)]
+    """Logits in which one token of each row has all the probability. Most tokens never do."""
+    return 80.0 * torch.eye(9)[shuffles(sample, 1, 9)[0, sample.ids(*shape, high=2)]]
 
 
 def test_sampling_a_certain_token(sample_token, sample, expect):
     """Each row gives one token id.
 
-    One token of each row has all the probability here. The softmax and the draw run along the last
-    axis. Return the token's index, as an integer, and without the vocabulary axis:
-    `torch.multinomial` leaves an axis of size 1.
+    If shape: The result is one integer id for each row. Is an axis of size 1 left over from the
+    draw, or is something other than the id returned?
+
+    If numbers: One token of each row has all the probability here. Do the softmax and the draw run
+    along the last axis?
     """
     expect(tokens=sample_token(draw_certain(sample, *sample.sizes("batch", low=5))))
 
@@ -809,38 +916,49 @@ def test_sampling_a_certain_token(sample_token, sample, expect):
 def test_sampling_frequencies(sample_token, sample, expect):
     """Tokens are drawn with the probabilities that the softmax gives them.
 
-    Logits are not weights: they can be negative. Turn them into probabilities once, along the last
-    axis, and give every row a draw of its own.
+    If numbers: The test counts the draws from 4,000 equal rows, whose shares should be the softmax
+    of the logits. Are those the weights that you draw with? Or, if you take the largest entry after
+    mixing in noise, does the noise have the right distribution for that?
+
+    Unlike in the test before, these logits differ only a little, and most are negative. Does your
+    code use them as if they were weights?
     """
     p, logits = draw_odds(sample)
     tokens = sample_token(logits)
     expect.that(
-        tokens.unique().numel() > 1,
-        "Thousands of rows with the same logits all get the same token. At the default temperature "
-        "of 1, each row needs a random draw of its own, not the most likely token or a shared one.",
+        tokens.unique().numel() > 1 or tokens.numel() < DRAWS,
+        "Thousands of rows with the same logits all get the same token, at a temperature of 1. "
+        "Does each row have a random draw of its own?",
     )
-    twice = "Your draws are too even: they follow a softmax of the probabilities, not the logits."
+    twice = (
+        "Your draws are too even: they are about what a softmax of the probabilities would give. "
+        "Is the softmax taken twice?"
+    )
     expect_draws(expect, tokens, p, [(p.exp(), twice)])
 
 
 def test_sampling_temperature(sample_token, sample, expect):
     """The temperature sharpens or flattens the draws.
 
-    A temperature of 1 works. The logits are divided by the temperature exactly once, before the
-    softmax.
+    The default temperature worked. Are the logits divided by the temperature exactly once, before
+    the softmax?
     """
     p, logits = draw_odds(sample)
     if not expect_draws(expect, sample_token(logits, 1.0), p):
         return  # the temperature is not the cause
     for t in (0.5, 2.0):
         ignored = (
-            "The temperature has no effect on your draws. Either it is not used, or it divides the "
-            "probabilities, where it cancels when they are normalised again."
+            "Your draws are about the same as at a temperature of 1. Is the temperature unused, or "
+            "does it divide the probabilities, where it cancels when they are normalised again?"
         )
         lookalikes = [
             (p, ignored),
             (p**t, "Your temperature works backwards, as if the logits were multiplied by it."),
-            (p ** (1 / t**2), "The temperature is applied twice. `filter_logits` applies it too."),
+            (
+                p ** (1 / t**2),
+                "Your draws are as if the temperature were applied twice. Is it applied both by "
+                "`filter_logits` and by your own code?",
+            ),
         ]
         expect_draws(expect, sample_token(logits, t), p ** (1 / t), lookalikes)
 
@@ -848,8 +966,8 @@ def test_sampling_temperature(sample_token, sample, expect):
 def test_sampling_with_filters(sample_token, sample, expect):
     """Only survivors of top-k and top-p are drawn, in their own proportions.
 
-    Without filters it works. Draw from the softmax of what `filter_logits` returns, and give the
-    token's index in the whole vocabulary, not its rank among the survivors.
+    It worked without filters. Do you draw from the softmax of the filtered logits, and return the
+    token's index in the whole vocabulary?
     """
     p, logits = draw_odds(sample)
     expect_draws(expect, sample_token(logits, top_k=3), p * (p > 0.1))
@@ -859,8 +977,8 @@ def test_sampling_with_filters(sample_token, sample, expect):
 def test_sampling_with_everything(sample_token, sample, expect):
     """The three controls work together.
 
-    Each works alone. Together they apply in the order of `filter_logits`: temperature, top-k and
-    then top-p.
+    Each control worked alone. Do they apply in the order of `filter_logits`: temperature, top-k and
+    then top-p?
     """
     p, logits = draw_odds(sample)
     expect_draws(expect, sample_token(logits / 4, 0.25, 3, 0.83), p * (p > 0.2))
@@ -870,8 +988,8 @@ def test_sampling_with_everything(sample_token, sample, expect):
 def test_sampling_at_temperature_zero(sample_token, sample, expect):
     """Temperature 0 gives each row's most likely token.
 
-    Temperature 0 is a case of its own. Nothing may be divided by it, and a tiny temperature in its
-    place would still be random when two logits are close. The result has the usual shape.
+    Temperature 0 is a case of its own, and the result has the usual shape. Is anything divided by
+    it, or by a tiny number in its place?
     """
     logits, p = draw_logits(sample)
     expect(tokens=sample_token(logits, 0.0))
@@ -882,8 +1000,8 @@ def test_sampling_at_temperature_zero(sample_token, sample, expect):
 def test_sampling_with_any_axes(sample_token, sample, expect):
     """There may be no leading axis, or several, and they may have size 1.
 
-    A matrix works. The result has the logits' shape without its last axis, and no other axis goes
-    missing. `torch.multinomial` itself takes only a vector or a matrix.
+    A matrix worked. The result should have the logits' shape without its last axis. Does your code
+    assume two axes, or drop others of size 1?
     """
     batch, length = sample.sizes("batch length")
     for shape in ((batch, length), (), (1,), (batch, 1)):
@@ -898,6 +1016,7 @@ def test_sampling_draws_anew(sample_token, sample, expect):
     even = torch.zeros(60, 4)
     expect.that(
         not torch.equal(sample_token(even), sample_token(even)),
-        "Two calls draw the very same tokens. Draw afresh in each call, and don't set a seed.",
+        "Two calls draw the very same tokens from 60 rows of equal logits. Is the draw random, "
+        "with no seed set?",
     )
     expect.runs_on_gpu(sample_token, logits, 0.8, 3, 0.9)

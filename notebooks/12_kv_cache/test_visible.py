@@ -10,13 +10,47 @@ from types import SimpleNamespace
 import torch
 from torch import nn
 
+# What the messages call each recorded value, and its axes.
+VALUES = {
+    "KVCache": {
+        "keys": ("The tensor of keys that `append` returns", "batch kv_heads length d_head"),
+        "values": ("The tensor of values that `append` returns", "batch kv_heads length d_head"),
+        "kept_keys": ("The attribute `keys`", "batch kv_heads length d_head"),
+        "kept_values": ("The attribute `values`", "batch kv_heads length d_head"),
+        "length": "The attribute `length`",
+        "last_key": ("The last key that `append` returns", "batch kv_heads d_head"),
+        "shape": "The shape of the keys that `append` returns",
+    },
+    "kv_cache_bytes": {"size": "Your result"},
+    "repeat_kv": {
+        "output": ("Your result", "batch heads length d_head"),
+        "first_token": ("The first token of the first sequence in your result", "heads d_head"),
+    },
+    "GroupedQueryAttention": {
+        "output": ("Your result", "batch new d_model"),
+        "first_token": ("Your output for the first token of each sequence", "batch d_model"),
+        "bytes_held": "The number of bytes that you append to the cache",
+        "shape_held": "The shape of the keys in the cache",
+    },
+    "CachedLanguageModel": {
+        "logits": ("Your result", "batch new vocab_size"),
+        "number_of_caches": "The length of the list that `new_cache` returns",
+        "lengths": "The list of your new caches' lengths",
+    },
+    "generate": {
+        "output": "Your result",
+        "prompt": "The start of your result",
+        "all_but_last": "Your result without its last token",
+    },
+}
+
 LENGTH = (
-    "`length` is not the number of tokens that the cache holds. It starts at 0, and each `append` "
-    "may bring any number of tokens, along the third axis."
+    "`length` does not equal the number of tokens appended so far. It is an `int` that starts at "
+    "0, and each `append` may bring any number of tokens, along the third axis."
 )
 REMEMBERS = (
-    "The result depends on earlier calls that used another cache, or none. All that is known about "
-    "a text, its position included, must come from the cache that is passed in."
+    "The same tokens give another result after other calls in between. Does anything, such as a "
+    "position, depend on earlier calls that used another cache, or none?"
 )
 REPROJECTS = (
     "A cached step projects more tokens than it was given. The old tokens' keys and values are in "
@@ -44,8 +78,8 @@ def test_cache_first_append(KVCache, sample, expect):
 def test_cache_second_append(KVCache, sample, expect):
     """The second `append` returns the old tokens, and then the new ones.
 
-    The first call works. The second must return this cache's old keys followed by the new keys,
-    and likewise its values, joined along the axis that counts tokens.
+    The first call worked. Are the old keys followed by the new ones, along the axis that counts
+    tokens, and likewise the values?
     """
     keys, values = append_all(KVCache(), draw_pieces(sample, [2, 2]))
     expect(keys=keys, values=values)
@@ -54,7 +88,8 @@ def test_cache_second_append(KVCache, sample, expect):
 def test_cache_many_appends(KVCache, sample, expect):
     """Any number of calls may follow, each with any number of tokens.
 
-    Two calls of equal size work. Does the cache keep all that it returns, for keys and for values?
+    Two calls of equal size worked. Does the cache keep all that it returns, and accept any number
+    of tokens?
     """
     keys, values = append_all(KVCache(), draw_pieces(sample, [3, 1, 2, 1]))
     expect(keys=keys, values=values)
@@ -63,21 +98,22 @@ def test_cache_many_appends(KVCache, sample, expect):
 def test_cache_attributes(KVCache, sample, expect):
     """`keys` and `values` are None at first, and then hold all the tokens.
 
-    `append` returns the right tensors, but the attributes `keys` and `values` must hold them too.
+    `append` returned the right tensors. Do the attributes `keys` and `values` exist from the start,
+    and hold those same tensors afterwards?
     """
     cache = KVCache()
     expect.that(
         cache.keys is None and cache.values is None,
-        "An empty cache's `keys` and `values` are None.",
+        "A new cache's `keys` and `values` are not both None.",
     )
     append_all(cache, draw_pieces(sample, [2, 1]))
-    expect(keys=cache.keys, values=cache.values)
+    expect(kept_keys=cache.keys, kept_values=cache.values)
 
 
 def test_cache_length(KVCache, sample, expect):
     """`length` counts the tokens.
 
-    The tensors are right. `length` must be an attribute that holds an int, from the start.
+    The keys and values were right. Does `length` exist from the start, as an `int`?
     """
     cache, total = KVCache(), 0
     expect.that(cache.length == 0, LENGTH)
@@ -91,19 +127,30 @@ def test_cache_length(KVCache, sample, expect):
 def test_caches_are_separate(KVCache, sample, expect):
     """Two caches share nothing.
 
-    One cache works. Is anything stored on the class or in a default argument, and not on `self`?
+    One cache worked. Is anything stored on the class or in a default argument, and not on `self`?
     """
-    pieces = draw_pieces(sample, [2, 1, 1])
+    pieces = draw_pieces(sample, [2, 1])
     first = KVCache()
     first.append(*pieces[0])
-    expect(keys=KVCache().append(*pieces[1])[0])
-    expect(keys=first.append(*pieces[2])[0])
+    expect(keys=append_all(KVCache(), pieces[::-1])[0])
+    expect(keys=first.append(*pieces[1])[0])
+
+
+def test_cache_of_thousands_of_tokens(KVCache, sample, expect):
+    """The cache grows past 4,096 tokens.
+
+    Short texts worked. Does your cache have a largest size?
+    """
+    pieces = [(sample(1, 1, n, 1), torch.ones(1, 1, n, 1)) for n in (4_200, 1)]
+    keys, _ = append_all(KVCache(), pieces)
+    expect(shape=keys.shape, last_key=keys[:, :, -1])
 
 
 def test_cache_dtype_and_device(KVCache, sample, expect):
     """The cache keeps its inputs' dtype and device.
 
-    A tensor that you make yourself is float32 and on the CPU, even an empty one.
+    float32 worked, and this is float16. Do you make a tensor of your own, even an empty one,
+    without giving it a dtype?
     """
     pieces = draw_pieces(sample, [2, 1], torch.float16)
     keys, values = append_all(KVCache(), pieces)
@@ -111,14 +158,15 @@ def test_cache_dtype_and_device(KVCache, sample, expect):
     expect.runs_on_gpu(append_all, KVCache(), pieces)
 
 
-def draw_sizes(sample):
-    return sample.sizes("n_layers n_kv_heads d_head length batch", low=11, step=6)
+def draw_sizes(sample, count=5):
+    names = ["n_layers", "n_kv_heads", "d_head", "length", "batch"]
+    return sample.sizes(" ".join(names[:count]), low=11, step=6)
 
 
 def test_bytes_of_one_token(kv_cache_bytes, sample, expect):
     """One token, in one head of one layer, in bfloat16.
 
-    Count what one token leaves in one head, and then the bytes in each of those numbers.
+    How many numbers does one token leave in one head, and how many bytes does each take?
     """
     expect(size=kv_cache_bytes(1, 1, sample.integer(33, 999), 1, 1, torch.bfloat16))
 
@@ -126,23 +174,23 @@ def test_bytes_of_one_token(kv_cache_bytes, sample, expect):
 def test_bytes_of_a_model(kv_cache_bytes, sample, expect):
     """Every layer and every KV head has a cache.
 
-    One head of one layer is right, so look at how you use `n_layers` and `n_kv_heads`.
+    One head of one layer was right. How does your code use `n_layers` and `n_kv_heads`?
     """
-    expect(size=kv_cache_bytes(*draw_sizes(sample)[:3], 1, 1, torch.bfloat16))
+    expect(size=kv_cache_bytes(*draw_sizes(sample, 3), 1, 1, torch.bfloat16))
 
 
 def test_bytes_of_a_text(kv_cache_bytes, sample, expect):
     """Every token is kept.
 
-    One token is right. Each further token adds just as much again.
+    One token was right. Does each further token add just as much again?
     """
-    expect(size=kv_cache_bytes(*draw_sizes(sample)[:4], 1, torch.bfloat16))
+    expect(size=kv_cache_bytes(*draw_sizes(sample, 4), 1, torch.bfloat16))
 
 
 def test_bytes_of_a_batch(kv_cache_bytes, sample, expect):
     """Every sequence of a batch has its own cache.
 
-    One sequence is right, so look at how you use `batch`.
+    One sequence was right. How does your code use `batch`?
     """
     expect(size=kv_cache_bytes(*draw_sizes(sample), torch.bfloat16))
 
@@ -150,7 +198,8 @@ def test_bytes_of_a_batch(kv_cache_bytes, sample, expect):
 def test_bytes_follow_the_dtype(kv_cache_bytes, sample, expect):
     """The dtype sets the size of a number.
 
-    bfloat16 is right, but other dtypes, integers among them, take other numbers of bytes.
+    bfloat16 was right, and this test tries float32 and int8. Can your code find the size of any
+    dtype, integers included?
     """
     sizes = draw_sizes(sample)
     for dtype in (torch.float32, torch.int8):
@@ -160,11 +209,15 @@ def test_bytes_follow_the_dtype(kv_cache_bytes, sample, expect):
 def test_bytes_by_default(kv_cache_bytes, sample, expect):
     """The default is one sequence in bfloat16, and the result is an int.
 
-    Compare your default values with those of the signature that you were given.
+    It worked with every argument given. Are your default values those of the signature that you
+    were given?
     """
-    size = kv_cache_bytes(*draw_sizes(sample)[:4])
+    size = kv_cache_bytes(*draw_sizes(sample, 4))
     expect(size=size)
-    expect.that(isinstance(size, int), "The result must be a Python `int`. `/` gives a float.")
+    expect.that(
+        isinstance(size, int),
+        "Your result is not a Python `int`. Is there a `/`, which gives a float, or a tensor?",
+    )
 
 
 def draw_heads(sample):
@@ -176,7 +229,8 @@ def draw_heads(sample):
 def test_repeat_one_head(repeat_kv, sample, expect):
     """A single KV head is repeated along the heads' axis.
 
-    Only axis 1 should grow, to `n_repeats` times its size.
+    Only axis 1 should grow. Does it come out `n_repeats` times its size, with the other three axes
+    as they were?
     """
     *shape, n_repeats = sample.sizes("batch length d_head n_repeats")
     expect(output=repeat_kv(sample(*shape)[:, None], n_repeats))
@@ -185,32 +239,34 @@ def test_repeat_one_head(repeat_kv, sample, expect):
 def test_repeat_several_heads(repeat_kv, sample, expect):
     """Each head's copies lie side by side.
 
-    One head works. With heads A and B, the order is A A B B.
+    One head worked. With heads A and B, is your order A A B B?
     """
     expect(output=repeat_kv(*draw_heads(sample)))
 
 
 def test_repeat_once(repeat_kv, sample, expect):
-    """With `n_repeats` = 1, the heads stay as they are.
+    """`n_repeats` may be 1, and the batch may hold one sequence.
 
-    Larger numbers work, so look at any special case for 1.
+    Larger numbers worked on a batch of several. Is there a special case for 1, or is an axis of
+    size 1 dropped?
     """
-    x = sample(*sample.sizes("batch kv_heads length d_head"))[:1]
-    expect(once=repeat_kv(x, 1), twice=repeat_kv(x, 2))
+    x = sample(1, *sample.sizes("kv_heads length d_head"))
+    for n_repeats in (1, 2):
+        expect(output=repeat_kv(x, n_repeats))
 
 
 def test_repeat_gradient(repeat_kv, sample, expect):
     """Gradients from every copy reach the original."""
     x, n_repeats = draw_heads(sample)
     output = repeat_kv(x.requires_grad_(), n_repeats)
-    expect(output=output[0, :, 0])
+    expect(first_token=output[0, :, 0])
     expect.gradients(output, x=x)
 
 
 def test_repeat_dtype_and_device(repeat_kv, sample, expect):
     """The result keeps the input's dtype and device."""
     x, n_repeats = draw_heads(sample)
-    expect(output=repeat_kv(x.half(), n_repeats)[0, :, 0])
+    expect(first_token=repeat_kv(x.half(), n_repeats)[0, :, 0])
     expect.runs_on_gpu(repeat_kv, x, n_repeats)
 
 
@@ -218,9 +274,9 @@ class Shelf:
     """Stands in for a `KVCache`, and lets a test see what was put into it."""
 
     def __init__(self):
-        self.tokens, self.bytes = [], 0
+        self.pieces, self.bytes = [], 0
 
-    length = property(lambda self: len(self.tokens))
+    length = property(lambda self: sum(k.shape[2] for k, _ in self.pieces))
     keys = property(lambda self: self._all(0))
     values = property(lambda self: self._all(1))
 
@@ -230,12 +286,12 @@ class Shelf:
                 "the cache needs `k` and `v` as (batch, kv_heads, new, d_head), and got shapes "
                 f"{tuple(k.shape)} and {tuple(v.shape)}"
             )
-        self.tokens += zip(k.unbind(2), v.unbind(2), strict=True)
+        self.pieces.append((k, v))
         self.bytes += (k.numel() + v.numel()) * k.element_size()
         return self.keys, self.values
 
     def _all(self, side):
-        return torch.stack([pair[side] for pair in self.tokens], 2) if self.tokens else None
+        return torch.cat([pair[side] for pair in self.pieces], 2) if self.pieces else None
 
 
 def draw_head_sizes(sample, kv_heads=None, d_head=4):
@@ -281,8 +337,8 @@ def count_tokens(*linears):
 def test_attention_of_one_token(GroupedQueryAttention, sample, expect):
     """With no cache and no sharing, a lone token attends to itself.
 
-    Its one weight is 1, so the output should depend on `w_v` and `w_o` alone. Nothing is added to
-    it, and the mask must let a token see itself.
+    If numbers: A lone token's one weight is 1, so the output should depend on `w_v` and `w_o`
+    alone. Can the token see itself, and is anything added or left out?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 1, kv_heads=6)
     expect(output=layer(x))
@@ -291,8 +347,8 @@ def test_attention_of_one_token(GroupedQueryAttention, sample, expect):
 def test_attention_is_causal(GroupedQueryAttention, sample, expect):
     """When all scores are equal, a token averages the values up to its own.
 
-    One token works, and scores play no part here. So look at the mask with no cache (boolean, and
-    True means may attend), at how heads are split and merged, and at the values (not rotated).
+    One token worked. Here `w_q` is zero, so the scores play no part. What do five tokens change in
+    your mask, and in the shapes of your heads?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5, kv_heads=6, even=True)
     expect(output=layer(x))
@@ -301,9 +357,8 @@ def test_attention_is_causal(GroupedQueryAttention, sample, expect):
 def test_attention_scores(GroupedQueryAttention, sample, expect):
     """The scores compare rotated queries with rotated keys.
 
-    The mask and the values are right, so look at the scores. Queries and keys are both rotated,
-    head by head, from position 0 and with base 10000 by default. The scores are divided by
-    √d_head, once.
+    It worked with all scores equal, and here they differ. Are queries and keys both rotated, head
+    by head, and their products divided by √d_head once?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5, kv_heads=6)
     expect(output=layer(x))
@@ -312,8 +367,7 @@ def test_attention_scores(GroupedQueryAttention, sample, expect):
 def test_attention_with_one_kv_head(GroupedQueryAttention, sample, expect):
     """All the query heads may share one KV head.
 
-    It works with no sharing. Now keys and values have fewer heads than queries, each still
-    `d_model // n_heads` wide. Is `n_heads` used anywhere in place of `n_kv_heads`, or the reverse?
+    It worked with no sharing. Is `n_heads` used anywhere in place of `n_kv_heads`, or the reverse?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5, kv_heads=1)
     expect(output=layer(x))
@@ -322,8 +376,8 @@ def test_attention_with_one_kv_head(GroupedQueryAttention, sample, expect):
 def test_attention_in_groups(GroupedQueryAttention, sample, expect):
     """Neighbouring query heads share a KV head.
 
-    Both ends work, MHA and MQA. In between, it matters which query head meets which KV head, for
-    keys and for values: the order is A A B B.
+    Both ends worked, MHA and MQA. Do the query heads meet the KV heads in the order A A B B, for
+    keys and for values?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5)
     expect(output=layer(x))
@@ -332,7 +386,7 @@ def test_attention_in_groups(GroupedQueryAttention, sample, expect):
 def test_attention_rope_base(GroupedQueryAttention, sample, expect):
     """`rope_base` sets the base of the rotation.
 
-    The default base works. `rope_base` has to reach `rope`, for the queries and for the keys.
+    The default base worked. Does `rope_base` reach `rope`, for the queries and for the keys?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5, rope_base=sample.uniform(5, 20))
     expect(output=layer(x))
@@ -341,8 +395,8 @@ def test_attention_rope_base(GroupedQueryAttention, sample, expect):
 def test_attention_prefill(GroupedQueryAttention, sample, expect):
     """An empty cache makes no difference to the outputs.
 
-    It works with no cache. A prompt that goes into an empty one needs the same mask and the same
-    positions. Note that `append` changes `cache.length`.
+    It worked with no cache. Does a prompt that goes into an empty one get the same mask and the
+    same positions, although `append` changes `cache.length`?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5)
     expect(output=feed(layer, x, [5])[0])
@@ -351,14 +405,16 @@ def test_attention_prefill(GroupedQueryAttention, sample, expect):
 def test_attention_fills_the_cache(GroupedQueryAttention, sample, expect):
     """The cache gains each new token once, with `n_kv_heads` heads.
 
-    The cache should gain a key and a value of shape (batch, kv_heads, new, d_head).
+    Are the keys and values that you append both (batch, kv_heads, new, d_head), in the dtype of
+    `x`?
     """
     (layer, x), cache = draw_attention(GroupedQueryAttention, sample, 5), Shelf()
     expect(output=feed(layer, x, [5], cache)[0])
     expect.that(cache.length, "The cache is still empty after a call: nothing was appended to it.")
     expect.that(
         cache.length in (0, 5) or cache.keys.shape[1] == 5,
-        "After one call, the cache does not hold one entry for each token. Append exactly once.",
+        "After one call, the cache does not hold one entry for each token. Is `append` called "
+        "exactly once, with the tokens along the third axis?",
     )
     expect.that(
         not cache.length or cache.keys.shape[1] != 6,
@@ -371,8 +427,8 @@ def test_attention_fills_the_cache(GroupedQueryAttention, sample, expect):
 def test_attention_step_sees_the_past(GroupedQueryAttention, sample, expect):
     """When all scores are equal, one new token averages the cached values and its own.
 
-    The prompt works, and positions play no part here. So look at the keys and values that you
-    attend to, and at the mask: the new token may see every key, its own included.
+    The prompt worked. Here `w_q` is zero, so the scores play no part. Does the new token attend to
+    all 8 keys, its own included?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 8, even=True)
     expect(output=follow(layer, x, [7, 1])[0])
@@ -381,8 +437,8 @@ def test_attention_step_sees_the_past(GroupedQueryAttention, sample, expect):
 def test_attention_step_has_its_position(GroupedQueryAttention, sample, expect):
     """One new token is rotated by its position in the whole text.
 
-    It sees the right tokens, so look at the rotation. The new query and key stand just after the
-    cached tokens, and every key is rotated exactly once.
+    This step worked with all scores equal, and here they differ. Do the new query and key stand
+    just after the cached tokens, and is every key rotated exactly once?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 8)
     expect(output=follow(layer, x, [7, 1])[0])
@@ -391,7 +447,7 @@ def test_attention_step_has_its_position(GroupedQueryAttention, sample, expect):
 def test_attention_of_many_steps(GroupedQueryAttention, sample, expect):
     """Step follows step.
 
-    The first step after the prompt works, so look at what that step leaves in the cache.
+    One step after a prompt worked. What does that step leave in the cache for the next?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 8)
     for output in follow(layer, x, [5, 1, 1, 1]):
@@ -401,8 +457,8 @@ def test_attention_of_many_steps(GroupedQueryAttention, sample, expect):
 def test_attention_masks_a_piece(GroupedQueryAttention, sample, expect):
     """Several new tokens see the whole cache, and are causal among themselves.
 
-    One new token works, and positions play no part here. So look at the mask when the cache is not
-    empty and there are several queries: it needs the last rows of the causal mask.
+    One new token worked, and here five follow seven. `w_q` is zero, so the scores play no part. Is
+    your mask the last rows of the causal mask?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 12, even=True)
     expect(output=follow(layer, x, [7, 5])[0])
@@ -411,12 +467,34 @@ def test_attention_masks_a_piece(GroupedQueryAttention, sample, expect):
 def test_attention_of_a_batch_in_pieces(GroupedQueryAttention, sample, expect):
     """A batch can be read in pieces of any size.
 
-    The mask is right. Each token of a piece needs a position of its own, and the sequences of a
-    batch must not mix.
+    Several new tokens of one sequence worked when all scores were equal. Does each have a position
+    of its own, and do the sequences of a batch stay apart?
     """
     layer, x = draw_attention(GroupedQueryAttention, sample, 8, sample.named(batch=7))
     for output in follow(layer, x, [2, 5, 1]):
         expect(output=output)
+
+
+def test_attention_rope_base_with_a_cache(GroupedQueryAttention, sample, expect):
+    """`rope_base` holds with a cache too.
+
+    Another base worked with no cache. Does every call of `rope` get `rope_base`?
+    """
+    layer, x = draw_attention(GroupedQueryAttention, sample, 5, rope_base=sample.uniform(5, 20))
+    expect(output=follow(layer, x, [3, 2])[0])
+
+
+def test_attention_of_huge_scores(GroupedQueryAttention, sample, expect):
+    """Huge scores don't overflow, and don't get past the mask.
+
+    If NaN: These scores are around a million. Does an `exp` overflow?
+
+    Ordinary inputs worked, and here the scores are around a million. Does a blocked key still get
+    no weight at all?
+    """
+    layer, x = draw_attention(GroupedQueryAttention, sample, 3, sample.named(batch=7))
+    # The first token sees one key, so rounding can't change which score is its largest.
+    expect(first_token=feed(layer, 1e3 * x, [3])[0][:, 0])
 
 
 def test_attention_projects_new_tokens_only(GroupedQueryAttention, sample, expect):
@@ -431,7 +509,7 @@ def test_attention_projects_new_tokens_only(GroupedQueryAttention, sample, expec
 def test_attention_serves_two_texts(GroupedQueryAttention, sample, expect):
     """One module serves several caches in turn.
 
-    One text works. Does the module keep anything between calls, such as a position or a mask?
+    One text worked. Does the module keep anything between calls, such as a position or a mask?
     """
     (layer, x), cache = draw_attention(GroupedQueryAttention, sample, 5), Shelf()
     alone = feed(layer, x, [4, 1])[1]
@@ -439,6 +517,18 @@ def test_attention_serves_two_texts(GroupedQueryAttention, sample, expect):
     feed(layer, x[:, :4], [4], cache)
     feed(layer, x[:, 2:], [2, 1])
     expect.same(alone, feed(layer, x[:, 4:], [1], cache)[0], REMEMBERS)
+
+
+def test_attention_after_thousands_of_tokens(GroupedQueryAttention, sample, expect):
+    """New tokens may follow 4,200 cached ones.
+
+    Short texts worked. Is there a mask or a table of a fixed size, or a limit on the keys?
+    """
+    layer, cache = sample.fill(GroupedQueryAttention(4, 2, 1)), Shelf()
+    nn.init.zeros_(layer.w_q.weight)
+    values = sample(1, 1, 1, 2) * torch.linspace(8, 0, 4_200)[:, None] ** 3
+    cache.append(torch.zeros_like(values), values)  # keys of zero are the same, rotated or not
+    expect(output=feed(layer, sample(1, 3, 4), [3], cache)[0], tolerance=2e-3)
 
 
 def test_attention_learns(GroupedQueryAttention, sample, expect):
@@ -450,8 +540,13 @@ def test_attention_learns(GroupedQueryAttention, sample, expect):
 
 
 def test_attention_dtype_and_device(GroupedQueryAttention, sample, expect):
-    """The module works in another dtype, and on another device."""
+    """The module works in float16 and float64, and on another device.
+
+    float32 worked. Does your code make a float32 tensor of its own, or use a constant that float16
+    can't hold?
+    """
     layer, x = draw_attention(GroupedQueryAttention, sample, 5)
+    expect(output=feed(layer.half(), (x / 2).half(), [3, 2])[1])
     expect(output=feed(layer.double(), x.double(), [3, 2])[1])
     expect.runs_on_gpu(feed, layer, x.double(), [3, 2])
 
@@ -476,8 +571,8 @@ def draw_model(Model, sample, length, n_layers=2, batch=1, **options):
 def test_model_of_one_layer(CachedLanguageModel, sample, expect):
     """With no cache, one layer gives logits for every token.
 
-    The steps are the embedding as it is, the block, the closing norm and the tied head. Nothing
-    else is added or scaled, and there is no softmax.
+    If numbers: Is the result just that of the embedding, the block, the closing norm and the tied
+    head, with nothing added or scaled?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 5, n_layers=1)
     expect(logits=model(ids))
@@ -486,7 +581,8 @@ def test_model_of_one_layer(CachedLanguageModel, sample, expect):
 def test_model_of_several_layers(CachedLanguageModel, sample, expect):
     """Each layer reads the output of the one before.
 
-    One layer works, so look at the loop, and at what belongs after it.
+    One layer worked. Does each of several read the output of the one before, with the closing norm
+    only after the last?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 5, n_layers=3)
     expect(logits=model(ids))
@@ -495,7 +591,7 @@ def test_model_of_several_layers(CachedLanguageModel, sample, expect):
 def test_model_rope_base(CachedLanguageModel, sample, expect):
     """`rope_base` reaches the attention.
 
-    The default base works. Is `rope_base` passed to every `GroupedQueryAttention`?
+    The default base worked. Is `rope_base` passed to every `GroupedQueryAttention`?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 5, rope_base=sample.uniform(5, 20))
     expect(logits=model(ids))
@@ -504,7 +600,7 @@ def test_model_rope_base(CachedLanguageModel, sample, expect):
 def test_model_eps(CachedLanguageModel, sample, expect):
     """`eps` reaches every norm.
 
-    The default works. Is `eps` passed to every `Block`, and to the closing norm?
+    The default worked. Is `eps` passed to every `Block`, and to the closing norm?
     """
     model, ids = draw_model(
         CachedLanguageModel, sample, 5, n_layers=1, eps=sample.uniform(0.2, 0.5)
@@ -515,7 +611,7 @@ def test_model_eps(CachedLanguageModel, sample, expect):
 def test_model_new_cache(CachedLanguageModel, sample, expect):
     """`new_cache` gives each layer an empty cache of its own.
 
-    `new_cache` should return a list that holds one `KVCache` object for each layer.
+    Does `new_cache` return a list that holds one empty `KVCache` object for each layer?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 2, n_layers=3)
     expect(logits=model(ids))
@@ -528,7 +624,7 @@ def test_model_new_cache(CachedLanguageModel, sample, expect):
     )
     expect.that(
         set(map(id, first)).isdisjoint(map(id, second)),
-        "`new_cache` hands out the same caches each time, so a second text would continue the "
+        "Two calls of `new_cache` hand out the same cache, so a second text would continue the "
         "first.",
     )
 
@@ -536,15 +632,15 @@ def test_model_new_cache(CachedLanguageModel, sample, expect):
 def test_model_prefill(CachedLanguageModel, sample, expect):
     """A prompt gets all its logits, and goes into every layer's cache.
 
-    It works with no cache. With one, each layer gets its own entry of the list, and the logits of
-    all the tokens in `ids` are the same as without.
+    It worked with no cache. With one, does each layer get its own entry of the list, and does every
+    token get its logits?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 5)
     caches = model.new_cache()
     expect(logits=feed(model, ids, [5], caches)[0])
     expect.that(
         [each.length for each in caches] == [5, 5],
-        "After a prompt, each of the caller's caches should hold its tokens once, and some do not. "
+        "After a prompt, each of the caller's caches should hold its tokens once, and not all do. "
         "Does every layer receive its own entry of the list that was passed in?",
     )
 
@@ -552,8 +648,8 @@ def test_model_prefill(CachedLanguageModel, sample, expect):
 def test_model_in_pieces(CachedLanguageModel, sample, expect):
     """A batch can be read in pieces of any size.
 
-    The prompt works. In later calls, `ids` holds only new tokens: none is to be dropped, and the
-    caches must still hold the old ones.
+    A prompt worked. In later calls, are all the tokens of `ids` read, with caches that still hold
+    the old ones?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 8, batch=sample.named(batch=7))
     for logits in follow(model, ids, [2, 5, 1], model.new_cache()):
@@ -563,7 +659,7 @@ def test_model_in_pieces(CachedLanguageModel, sample, expect):
 def test_model_serves_two_texts(CachedLanguageModel, sample, expect):
     """A call with no cache, or with another, disturbs nothing.
 
-    One text works. Does the model keep a cache, or anything else, between calls?
+    One text worked. Does the model keep a cache, or anything else, between calls?
     """
     model, ids = draw_model(CachedLanguageModel, sample, 4, n_layers=1)
     whole, caches = model(ids), model.new_cache()
@@ -577,14 +673,17 @@ def test_model_serves_two_texts(CachedLanguageModel, sample, expect):
 
 
 def test_model_learns(CachedLanguageModel, sample, expect):
-    """With no cache, gradients reach every parameter.
-
-    The embedding's matrix is used twice, and learns from both uses.
-    """
+    """With no cache, gradients reach every parameter, and the table learns from both its uses."""
     model, ids = draw_model(CachedLanguageModel, sample, 5, n_layers=1)
+    ids[0, 0] = 0
     logits = model(ids)
     expect(logits=logits)
     expect.gradients(logits, named_from_tokens(model))
+    expect.that(
+        getattr(model.tokens, "padding_idx", None) is None,
+        "Your embedding has a `padding_idx`, so one row gets no gradient from being looked up. "
+        "This model has no padding: every id is an ordinary token, 0 included.",
+    )
 
 
 def test_model_dtype_and_device(CachedLanguageModel, sample, expect):
@@ -605,8 +704,11 @@ class Reader(nn.Module):
 
     def __init__(self, sample, says=None, always=None):
         super().__init__()
-        ranks = 0.05 * sample.rng.permutation(self.VOCAB - 5)
-        self.always, self.ranks = always, ranks.tolist()
+        ranks = 0.05 * torch.tensor(sample.rng.permutation(self.VOCAB - 5))
+        turned = ranks.repeat(2).unfold(0, len(ranks), 1)[:-1]
+        self.rows = (
+            torch.tensor([always]) if always else nn.functional.pad(turned, (5, 0), value=-1)
+        )
         self.says = says or {}
         self.bias = nn.Parameter(torch.zeros(1))  # gives the model a device and a gradient
         self.fed, self.tracked = [], False
@@ -624,19 +726,22 @@ class Reader(nn.Module):
         (memory,) = self.new_cache() if cache is None else cache
         self.fed.append(ids.shape[1])
         self.tracked |= torch.is_grad_enabled()
-        logits = []
+        past, turns = memory.length, []
         for token in ids[0].tolist():
             memory.length, memory.state = memory.length + 1, (memory.state * 41 + token) % 99991
-            turn = memory.state % len(self.ranks)
-            logits.append(list(self.always or [-1.0] * 5 + self.ranks[turn:] + self.ranks[:turn]))
-            if memory.length in self.says:
-                logits[-1][self.says[memory.length]] = 99.0
-        return torch.tensor(logits, device=ids.device).view(1, -1, self.VOCAB) + self.bias
+            turns.append(memory.state)
+        logits = self.rows[torch.tensor(turns, dtype=torch.int64) % len(self.rows)]
+        if len(self.rows) > 1:
+            logits[:-1, 4] = 9.0  # so that an earlier position is never right by chance
+        for length, token in self.says.items():
+            if past < length <= memory.length:
+                logits[length - past - 1, token] = 99.0
+        return logits[None].to(ids.device) + self.bias
 
 
 def draw_prompt(sample, length=None):
     return sample.ids(
-        length or sample.named(length=sample.integer(6, 10)), low=5, high=Reader.VOCAB
+        length or sample.named(prompt_length=sample.integer(6, 10)), low=5, high=Reader.VOCAB
     )
 
 
@@ -654,14 +759,14 @@ def write(generate, expect, model, prompt, *args, **options):
     expect.that(
         sum(model.fed) <= len(prompt) + len(model.fed),
         "The model reads some tokens more than once, which is the work that a cache should save. "
-        "Keep one cache for the whole text, and feed only what is not yet in it.",
+        "Is one cache kept for the whole text, and fed only what is not yet in it?",
     )
     return output
 
 
-def chosen(generate, model, sample, expect, **options):
-    """The ids that turn up among 32 new tokens."""
-    output = write(generate, expect, model, draw_prompt(sample, 1), 32, **options)
+def chosen(generate, model, order, expect, **options):
+    """The ids that turn up among 32 new tokens, after a prompt that the model would never write."""
+    output = write(generate, expect, model, torch.tensor(order[-1:]), 32, **options)
     expect(prompt=output[:1])
     return set(output[1:].tolist())
 
@@ -669,20 +774,23 @@ def chosen(generate, model, sample, expect, **options):
 def test_generate_one_token(generate, sample, expect):
     """The result is the prompt, and then the most likely token.
 
-    The model reads each token of the prompt once. The new token comes from the logits of the last
-    position, and by default it is the most likely one. The result begins with the prompt and has no
-    batch axis, and `max_new_tokens` is the number of tokens that follow the prompt.
+    If shape: Here the result should be the prompt and exactly one new token, with no batch axis.
+    Which part does yours lack, or add?
+
+    If numbers: Does the model read each token of the prompt once, and does the new token come from
+    the logits of the last position?
     """
     prompt = draw_prompt(sample)
-    says = {n: n % 4 for n in range(len(prompt))}  # unlike anything that it says afterwards
+    # After any other number of tokens, it says an id that can't be the right one.
+    says = {n: n % 4 for n in range(2 * len(prompt) + 1) if n != len(prompt)}
     expect(output=generate(Reader(sample, says), prompt, 1))
 
 
 def test_generate_several_tokens(generate, sample, expect):
     """Each new token follows from all the tokens before it.
 
-    The first new token is right. Each later call needs the same cache, and just the one token that
-    the model has not read yet. The limit counts new tokens only.
+    One new token worked. Does each later call get the same cache and just the token that the model
+    has not read, until there are `max_new_tokens` new ones?
     """
     model, prompt = Reader(sample), draw_prompt(sample)
     expect(output=write(generate, expect, model, prompt, 12))
@@ -694,15 +802,15 @@ def test_generate_prefills(generate, sample, expect):
     expect(output=write(generate, expect, model, prompt, 5))
     expect.that(
         len(model.fed) <= 5 + 2,
-        "The model is called more often than it need be. The whole prompt can go through in one "
-        "call, and each new token then needs one more.",
+        "The model is called more than 7 times for 5 new tokens. Does the whole prompt go through "
+        "in one call, and does each new token then take just one more?",
     )
 
 
 def test_generate_stops_at_eos(generate, sample, expect):
     """It stops at the first new EOS, and keeps it.
 
-    It works with no EOS. A new token that equals `eos_id` ends the text, and belongs to it.
+    It worked with no EOS. Here the fourth new token is `eos_id`. Does your result end with it?
     """
     prompt, eos_id = draw_prompt(sample), sample.integer(3, 5)
     model = Reader(sample, {len(prompt) + 3: eos_id})
@@ -712,7 +820,7 @@ def test_generate_stops_at_eos(generate, sample, expect):
 def test_generate_with_eos_first(generate, sample, expect):
     """The very first new token may be EOS.
 
-    A later EOS works. The token that comes from the prefill needs the same test as the others.
+    A later EOS worked. Is the token that comes from the prefill tested like the others?
     """
     prompt = draw_prompt(sample)
     expect(output=generate(Reader(sample, {len(prompt): 3}), prompt, 4, eos_id=3))
@@ -721,7 +829,8 @@ def test_generate_with_eos_first(generate, sample, expect):
 def test_generate_with_eos_zero(generate, sample, expect):
     """EOS may have id 0, and with `eos_id=None` no id stops the text.
 
-    Other ids work as EOS. 0 is an id like any other, and only `None` means that there is none.
+    Another id worked as EOS. Here the model writes 2, 1 and 0. Does your loop stop at `eos_id` even
+    when that is 0, and at no other id?
     """
     prompt = draw_prompt(sample)
     model = Reader(sample, {len(prompt) + step: token for step, token in enumerate((2, 1, 0))})
@@ -732,7 +841,8 @@ def test_generate_with_eos_zero(generate, sample, expect):
 def test_generate_with_eos_in_the_prompt(generate, sample, expect):
     """An EOS in the prompt stops nothing.
 
-    Only a token that the model has just written can end the text.
+    Only a token that the model has just written can end the text. Does your test for EOS look at
+    the prompt too?
     """
     prompt = draw_prompt(sample)
     prompt[0] = prompt[-1] = 3
@@ -742,7 +852,7 @@ def test_generate_with_eos_in_the_prompt(generate, sample, expect):
 def test_generate_nothing(generate, sample, expect):
     """With `max_new_tokens` = 0, the result is the prompt.
 
-    Larger limits work. Is the first token chosen before the limit is looked at?
+    Larger limits worked. What does your code do when the loop has nothing to do?
     """
     expect(output=generate(Reader(sample), draw_prompt(sample), 0))
 
@@ -750,7 +860,8 @@ def test_generate_nothing(generate, sample, expect):
 def test_generate_twice(generate, sample, expect):
     """A second text starts afresh.
 
-    The first text is right, so something is left over from it. Each call needs a new cache.
+    Here one model gets a prompt of four tokens, and then a prompt of one. Is anything left over
+    from the first call, or is an axis of size 1 dropped?
     """
     model = Reader(sample)
     for length in (4, 1):
@@ -760,44 +871,60 @@ def test_generate_twice(generate, sample, expect):
 def test_generate_with_temperature(generate, sample, expect):
     """Above temperature 0, every token is drawn at that temperature."""
     model, order = draw_ranking(sample, [0.0, -0.01] + [-1.0] * 30)
-    tokens = chosen(generate, model, sample, expect, temperature=0.02)
+    tokens = chosen(generate, model, order, expect, temperature=0.02)
     expect.that(
         tokens <= set(order[:2]),
         "At a low temperature, very unlikely tokens still turn up. Does `temperature` reach "
         "`sample_token` at every step, together with the logits as the model gave them?",
     )
     expect.that(
-        len(tokens) > 1,
-        "Two tokens are about equally likely at this temperature, yet only one is ever chosen. "
-        "`temperature` should reach `sample_token` at every step, and be applied only there.",
+        tokens >= set(order[:2]),
+        "Two tokens are about equally likely at this temperature, yet they don't both turn up when "
+        "32 are asked for. Does `temperature` reach `sample_token` at every step, and is it "
+        "applied only there?",
     )
 
 
 def test_generate_with_top_k(generate, sample, expect):
     """`top_k` limits the choice.
 
-    Plain sampling works, so look at how `top_k` is passed on, and in which place.
+    Plain sampling worked. Is `top_k` passed on, and in the right place?
     """
     model, order = draw_ranking(sample, [-0.01 * rank for rank in range(30)])
-    tokens = chosen(generate, model, sample, expect, temperature=1.0, top_k=3)
+    tokens = chosen(generate, model, order, expect, temperature=1.0, top_k=3)
     expect.that(
         tokens == set(order[:3]),
-        "With `top_k=3`, the new tokens are not drawn from just the three most likely. Does "
-        "`top_k` reach `sample_token` at every step, and in the right place?",
+        "With `top_k=3`, the set of tokens that turn up is not the three most likely. Does `top_k` "
+        "reach `sample_token` at every step, and in the right place?",
     )
 
 
 def test_generate_with_top_p(generate, sample, expect):
     """`top_p` limits the choice.
 
-    Plain sampling works, so look at how `top_p` is passed on, and in which place.
+    Plain sampling worked. Is `top_p` passed on, and in the right place?
     """
     model, order = draw_ranking(sample, [-0.45 * rank for rank in range(20)])
-    tokens = chosen(generate, model, sample, expect, temperature=3.0, top_p=0.33)
+    tokens = chosen(generate, model, order, expect, temperature=3.0, top_p=0.33)
     expect.that(
         tokens == set(order[:3]),
-        "With `top_p`, the new tokens are not drawn from the set that it should keep. Does `top_p` "
-        "reach `sample_token` at every step, with logits that nothing has filtered or scaled yet?",
+        "With `top_p`, the set of tokens that turn up is not the one that it should keep. Does "
+        "`top_p` reach `sample_token` at every step, with logits that nothing has filtered or "
+        "scaled yet?",
+    )
+
+
+def test_generate_draws_its_first_token(generate, sample, expect):
+    """The token that comes from the prefill is drawn like the rest, with both filters at once."""
+    model, order = draw_ranking(sample, [-0.01 * rank for rank in range(30)])
+    prompt, options = torch.tensor(order[-2:]), {"temperature": 1.0, "top_k": 4, "top_p": 0.4}
+    outputs = [generate(model, prompt, 1, **options) for _ in range(16)]
+    expect(all_but_last=outputs[0][:-1])
+    firsts = {token for output in outputs for token in output[2:3].tolist()}
+    expect.that(
+        firsts == set(order[:2]) or not firsts,
+        "Over 16 calls, the first new token is not drawn as `temperature`, `top_k` and `top_p` "
+        "together ask. Does it get all three, like every other token, with no seed set?",
     )
 
 

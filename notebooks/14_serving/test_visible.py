@@ -14,8 +14,36 @@ from torch.overrides import TorchFunctionMode
 
 from grader.lab.traffic import Request
 
+TOKENS = ("length d_model", "batch length d_model", "... d_model")
+ON_A_RANK = {
+    "partial_sum": ("The tensor that you hand to `all_reduce`", *TOKENS),
+    "output": ("Your result", *TOKENS),
+}
+VALUES = {
+    "shard_ffn": {
+        "gate": ("Your shard of `gate`", "units d_model"),
+        "up": ("Your shard of `up`", "units d_model"),
+        "down": ("Your shard of `down`", "d_model units"),
+    },
+    "parallel_ffn": ON_A_RANK,
+    "shard_attention": {
+        "w_q": ("Your shard of `w_q`", "channels d_model"),
+        "w_k": ("Your shard of `w_k`", "channels d_model"),
+        "w_v": ("Your shard of `w_v`", "channels d_model"),
+        "w_o": ("Your shard of `w_o`", "d_model channels"),
+    },
+    "parallel_attention": ON_A_RANK,
+    "packed_step": {"logits": ("Your result", "requests vocab_size")},
+    "serve": {
+        "first_steps": "The list of each request's first step in your schedule (-1 = never)",
+        "steps": "The number of steps in your schedule",
+        "output_lengths": "The list of your outputs' lengths",
+        "token_sums": "The list of the sums of each output's token ids",
+    },
+}
+
 VIEW = (
-    "A shard has the right numbers, but it is a view, so it keeps the whole weight in memory. "
+    "A shard holds on to more memory than its own numbers need. Is it a view of the whole weight? "
     "Slicing and `chunk` copy nothing, and `contiguous` copies only if it must."
 )
 
@@ -31,7 +59,7 @@ def draw_ffn(sample, d_model, d_ff):
 
 def ffn_to_cut(sample, world_size):
     (d_model,) = sample.sizes("d_model", low=36, step=12)
-    units = sample.named(units_a_rank=sample.integer(5, 8))
+    units = sample.named(units=sample.integer(5, 8))
     return draw_ffn(sample, d_model, sample.named(d_ff=units * world_size))
 
 
@@ -44,7 +72,7 @@ def cut_ffn(shard_ffn, expect, weights, rank, world_size):
 def test_shard_ffn_for_the_first_of_two(shard_ffn, sample, expect):
     """Rank 0 of 2 gets the first half of the hidden units.
 
-    Each weight is cut along the axis that counts hidden units, and keeps its layout.
+    Each weight keeps its layout. In each of the three, which axis counts the hidden units?
     """
     cut_ffn(shard_ffn, expect, ffn_to_cut(sample, 2), 0, 2)
 
@@ -52,8 +80,8 @@ def test_shard_ffn_for_the_first_of_two(shard_ffn, sample, expect):
 def test_shard_ffn_for_the_second_of_two(shard_ffn, sample, expect):
     """Rank 1 of 2 gets the second half.
 
-    Rank 0 works. In all three weights, rank 1's run should start where rank 0's ends, and be as
-    long.
+    The test of rank 0 passed. In all three weights, does rank 1's run start where rank 0's ends,
+    and is it as long?
     """
     cut_ffn(shard_ffn, expect, ffn_to_cut(sample, 2), 1, 2)
 
@@ -61,8 +89,7 @@ def test_shard_ffn_for_the_second_of_two(shard_ffn, sample, expect):
 def test_shard_ffn_for_more_ranks(shard_ffn, sample, expect):
     """There may be more than two ranks.
 
-    Two ranks work. The length of a run should follow `world_size`, and its start should follow
-    `rank`.
+    The tests with two ranks passed. Does a run's length follow `world_size`, and its start `rank`?
     """
     weights = ffn_to_cut(sample, 4)
     for rank in (2, 3):
@@ -95,8 +122,7 @@ def as_a_rank(sample, expect, x, call, tolerance=None):
     output = call(all_reduce)
     expect.that(
         handed_in,
-        "You never call `all_reduce`, so you return this rank's partial sum. The other ranks' "
-        "shares are missing.",
+        "You never call `all_reduce`, so the other ranks' shares can't be in your result.",
     )
     expect.that(
         len(handed_in) <= 1,
@@ -133,8 +159,8 @@ def draw_ffn_call(sample, leading):
 def test_parallel_ffn_of_a_sentence(parallel_ffn, sample, expect):
     """The rank hands in its partial sum, and returns the total.
 
-    `partial_sum` is what you hand to `all_reduce`. It should be a plain SwiGLU of the shards: SiLU
-    on the gate's branch alone, times the other branch, and then `down`.
+    If numbers: With an `all_reduce` that adds nothing, this is lesson 10's SwiGLU. Does yours agree
+    with it?
     """
     run_ffn(parallel_ffn, sample, expect, *draw_ffn_call(sample, "length"))
 
@@ -142,7 +168,8 @@ def test_parallel_ffn_of_a_sentence(parallel_ffn, sample, expect):
 def test_parallel_ffn_with_square_shards(parallel_ffn, sample, expect):
     """A shard may be square.
 
-    Other shapes work. The weights are always stored as (outputs, inputs), whatever their sizes.
+    The weights are always stored as (outputs, inputs). Does your code choose by their sizes which
+    way round to use them?
     """
     length, width = sample.sizes("length d_model", low=3)
     run_ffn(parallel_ffn, sample, expect, sample(length, width), draw_ffn(sample, width, width))
@@ -151,7 +178,7 @@ def test_parallel_ffn_with_square_shards(parallel_ffn, sample, expect):
 def test_parallel_ffn_with_any_axes(parallel_ffn, sample, expect):
     """There may be any leading axes, or none.
 
-    A matrix of tokens works, so something in your code assumes that `x` has two axes.
+    The tests with a matrix of tokens passed. Does anything assume that `x` has two axes?
     """
     x, weights = draw_ffn_call(sample, "batch length")
     for tokens in (x, x[0, 0]):
@@ -168,7 +195,7 @@ def test_parallel_ffn_gradients(parallel_ffn, sample, expect):
 
 def test_parallel_ffn_dtype_and_device(parallel_ffn, sample, expect):
     """The result keeps the input's dtype and device."""
-    x, weights = draw_ffn_call(sample, "length")
+    x, weights = draw_ffn_call(sample, "batch length")
     run_ffn(parallel_ffn, sample, expect, x.half(), [w.half() for w in weights], 3e-2)
     expect.runs_on_gpu(parallel_ffn, x, *weights, torch.clone)
 
@@ -195,9 +222,8 @@ def cut_attention(shard_attention, expect, weights, d_head, rank, world_size):
 def test_shard_attention_for_the_first_of_two(shard_attention, sample, expect):
     """Rank 0 of 2 gets the first half of the heads.
 
-    Three of the weights write the heads' channels, and `w_o` reads them. Each is cut along the axis
-    that holds those channels, and keeps its layout. Check, too, that each shard comes from its own
-    weight.
+    Three of the weights write the heads' channels, and `w_o` reads them. In each, which axis holds
+    those channels?
     """
     cut_attention(shard_attention, expect, *attention_to_cut(sample, 4, 4), 0, 2)
 
@@ -205,7 +231,8 @@ def test_shard_attention_for_the_first_of_two(shard_attention, sample, expect):
 def test_shard_attention_for_later_ranks(shard_attention, sample, expect):
     """Each later rank gets the next run of heads.
 
-    Rank 0 of 2 works. In all four weights, a rank's run should start where the last rank's ends.
+    The test of rank 0 of 2 passed. Here there are 3 ranks. In all four weights, does a rank's run
+    start where the last rank's ends?
     """
     weights, d_head = attention_to_cut(sample, 6, 6)
     for rank in (1, 2):
@@ -215,8 +242,8 @@ def test_shard_attention_for_later_ranks(shard_attention, sample, expect):
 def test_shard_attention_with_groups(shard_attention, sample, expect):
     """With fewer KV heads than query heads, a rank gets the ones that it uses.
 
-    Equal numbers work. Here there are 8 query heads, 4 KV heads and 2 ranks, so a rank's run in
-    `w_k` and `w_v` is shorter than its run in `w_q`.
+    Here there are 8 query heads, 4 KV heads and 2 ranks. Which KV heads do rank 1's query heads
+    use?
     """
     cut_attention(shard_attention, expect, *attention_to_cut(sample, 8, 4), 1, 2)
 
@@ -224,18 +251,31 @@ def test_shard_attention_with_groups(shard_attention, sample, expect):
 def test_shard_attention_with_more_ranks_than_kv_heads(shard_attention, sample, expect):
     """With more ranks than KV heads, each KV head goes to several ranks.
 
-    Here 6 ranks share 6 query heads and 2 KV heads. Each rank needs one whole KV head: the one that
-    its query head uses.
+    Here 6 ranks share 6 query heads and 2 KV heads. Which KV head does each rank's query head use,
+    and does the rank get all of it?
     """
     weights, d_head = attention_to_cut(sample, 6, 2)
     for rank in (1, 2, 3, 4):
         cut_attention(shard_attention, expect, weights, d_head, rank, 6)
 
 
+def test_shard_attention_as_in_the_table(shard_attention, sample, expect):
+    """A rank with a copied KV head may have several query heads.
+
+    Here 4 ranks share 8 query heads and 2 KV heads, as in the text's table. Which KV head do you
+    give to each rank?
+    """
+    weights, d_head = attention_to_cut(sample, 8, 2)
+    for rank in (1, 2):
+        cut_attention(shard_attention, expect, weights, d_head, rank, 4)
+
+
 def test_shard_attention_frees_memory(shard_attention, sample, expect):
-    """A shard holds only its own numbers."""
-    shards = cut_attention(shard_attention, expect, *attention_to_cut(sample, 4, 2), 1, 2)
-    expect.that(own_their_memory(shards), VIEW)
+    """A shard holds only its own numbers, whether or not its KV head is copied."""
+    weights, d_head = attention_to_cut(sample, 4, 2)
+    for world_size in (2, 4):
+        shards = cut_attention(shard_attention, expect, weights, d_head, 1, world_size)
+        expect.that(own_their_memory(shards), VIEW)
 
 
 def test_shard_attention_dtype_and_device(shard_attention, sample, expect):
@@ -264,9 +304,13 @@ def run_attention(parallel_attention, sample, expect, x, weights, d_head, tolera
 def test_parallel_attention_of_one_token(parallel_attention, sample, expect):
     """With one token and one head, the rank hands in that token's value, sent through `w_o`.
 
-    `partial_sum` is what you hand to `all_reduce`. A lone token attends to itself, so only `w_v`
-    and `w_o` matter here. The rank has one of the layer's two heads: its projections are narrower
-    than `x`.
+    If error: The rank has one of the layer's two heads, so its projections are narrower than `x`.
+    Do your sizes come from the shards?
+
+    If NaN: A softmax over nothing but −∞ gives NaN. Can your mask hide a token from itself?
+
+    If numbers: A lone token gives itself a weight of 1, so only `w_v` and `w_o` matter here. Does
+    its value reach `w_o` unchanged?
     """
     run_attention(parallel_attention, sample, expect, *draw_attention_call(sample, 1, 1, length=1))
 
@@ -274,8 +318,8 @@ def test_parallel_attention_of_one_token(parallel_attention, sample, expect):
 def test_parallel_attention_is_causal(parallel_attention, sample, expect):
     """When all scores are equal, each token averages the values up to its own.
 
-    One token works, and here `w_q` and `w_k` are zero. So look at the causal mask, at the axis of
-    the softmax, and at the values, which are not rotated.
+    Here `w_q` and `w_k` are zero, so the scores play no part. Does each token give equal weights to
+    itself and the earlier ones, and are the values used as `w_v` makes them?
     """
     x, (w_q, w_k, w_v, w_o), d_head = draw_attention_call(sample, 1, 1)
     run_attention(parallel_attention, sample, expect, x, [0 * w_q, 0 * w_k, w_v, w_o], d_head)
@@ -284,8 +328,8 @@ def test_parallel_attention_is_causal(parallel_attention, sample, expect):
 def test_parallel_attention_scores(parallel_attention, sample, expect):
     """The scores compare rotated queries with rotated keys.
 
-    The values and the mask are right, so look at the scores: queries come from `w_q` and keys from
-    `w_k`, both are rotated once by position, and the scale is √d_head.
+    The test with all scores 0 passed. Are queries and keys each rotated once by position, and are
+    their products divided by √d_head?
     """
     run_attention(parallel_attention, sample, expect, *draw_attention_call(sample, 1, 1))
 
@@ -293,8 +337,8 @@ def test_parallel_attention_scores(parallel_attention, sample, expect):
 def test_parallel_attention_with_several_heads(parallel_attention, sample, expect):
     """A rank may have several heads.
 
-    One head works. Look at how the heads are counted, split and merged, and check that rotation and
-    scale apply to each head on its own.
+    The tests with one head passed. Is each head split off, rotated and scaled on its own, and then
+    put back in its place?
     """
     run_attention(parallel_attention, sample, expect, *draw_attention_call(sample, 2, 2))
 
@@ -302,8 +346,8 @@ def test_parallel_attention_with_several_heads(parallel_attention, sample, expec
 def test_parallel_attention_with_groups(parallel_attention, sample, expect):
     """Neighbouring query heads may share a KV head.
 
-    Equal numbers of heads work. Here the rank has 4 query heads and 2 KV heads: query heads 0 and 1
-    use the first KV head, for both keys and values.
+    Here the rank has 4 query heads and 2 KV heads. Do query heads 0 and 1 use the first KV head,
+    for both keys and values?
     """
     run_attention(parallel_attention, sample, expect, *draw_attention_call(sample, 4, 2))
 
@@ -311,7 +355,8 @@ def test_parallel_attention_with_groups(parallel_attention, sample, expect):
 def test_parallel_attention_of_a_batch(parallel_attention, sample, expect):
     """The rows of a batch don't affect each other, and one KV head may serve three query heads.
 
-    One row works, with groups of two. Look for a size that is assumed, or read from the wrong axis.
+    The tests with one row passed. Here there are 2 rows, 3 query heads and 1 KV head. Is a size
+    assumed, or read from the wrong axis?
     """
     run_attention(parallel_attention, sample, expect, *draw_attention_call(sample, 3, 1, batch=2))
 
@@ -319,7 +364,8 @@ def test_parallel_attention_of_a_batch(parallel_attention, sample, expect):
 def test_parallel_attention_rope_base(parallel_attention, sample, expect):
     """`rope_base` sets the frequencies.
 
-    The default works. `rope_base` has to reach the rotation of both the queries and the keys.
+    The tests with the default base passed. Does `rope_base` reach the rotation of both the queries
+    and the keys?
     """
     call = draw_attention_call(sample, 2, 1)
     run_attention(parallel_attention, sample, expect, *call, rope_base=sample.uniform(5, 20))
@@ -407,8 +453,8 @@ def take_step(packed_step, expect, model, chunks, caches, tolerance=None):
     finally:
         expect.that(
             logits is not None or not work.misused,
-            "`block.attention` can't use what you give it. It needs three axes, (1, length, "
-            "d_model), and one `KVCache`: that of this request and this depth, not a list.",
+            "You give `block.attention` a list, or a tensor that doesn't have three axes. It "
+            "takes (1, length, d_model), and one `KVCache`: that of this request and this depth.",
         )
     expect(logits=logits, tolerance=tolerance)
     expect.that(
@@ -419,13 +465,13 @@ def take_step(packed_step, expect, model, chunks, caches, tolerance=None):
     if len(chunks) > 1:
         expect.that(
             all(len(rows) <= 1 for rows in work.feeds.values()),
-            "A feed-forward network runs several times in one step, so its weights are read again "
-            "for each request. Only attention needs the requests apart.",
+            "A feed-forward network runs several times in one step, and reads its weights each "
+            "time. Only attention needs the requests apart.",
         )
         expect.that(
             all(sum(rows) <= sum(map(len, chunks)) for rows in work.feeds.values()),
-            "A feed-forward network is given more rows than there are new tokens. Lay the chunks "
-            "end to end, with no padding.",
+            "A feed-forward network is given more rows than there are new tokens. Are the chunks "
+            "padded, or is a row there twice?",
         )
     return work
 
@@ -439,10 +485,8 @@ def one_step(packed_step, CachedLanguageModel, sample, expect, pasts, lengths, n
 def test_packed_step_of_one_token(packed_step, CachedLanguageModel, sample, expect):
     """One request with one token goes through one block and the head.
 
-    Nothing is packed yet, so compare your steps with lesson 10's model. Each sublayer reads its own
-    norm of the stream, and its result is added to the stream as it was before that norm. The
-    closing norm and the tied head come last. The embedding is not scaled, and the logits get no
-    softmax.
+    If numbers: With one request, nothing is packed. Where do your steps part from those of lesson
+    12's model?
     """
     one_step(packed_step, CachedLanguageModel, sample, expect, [0], [1], n_layers=1)
 
@@ -450,8 +494,8 @@ def test_packed_step_of_one_token(packed_step, CachedLanguageModel, sample, expe
 def test_packed_step_of_a_prompt(packed_step, CachedLanguageModel, sample, expect):
     """A prompt gives the logits that follow its last token.
 
-    One token works. Attention needs the whole chunk as one sequence, and only the chunk's last row
-    predicts the next token.
+    The test with one token passed. Does attention get the whole chunk as one sequence, and which
+    row do you return?
     """
     one_step(packed_step, CachedLanguageModel, sample, expect, [0], [5], n_layers=1)
 
@@ -459,8 +503,8 @@ def test_packed_step_of_a_prompt(packed_step, CachedLanguageModel, sample, expec
 def test_packed_step_with_two_blocks(packed_step, CachedLanguageModel, sample, expect):
     """A request continues from its cache, through two blocks.
 
-    One block works on an empty cache. Each block should read the last one's output, and use the
-    request's `KVCache` for its own depth.
+    The tests with one block and an empty cache passed. Does each block read the last one's output,
+    and use the request's `KVCache` for its own depth?
     """
     one_step(packed_step, CachedLanguageModel, sample, expect, [4], [1])
 
@@ -468,8 +512,8 @@ def test_packed_step_with_two_blocks(packed_step, CachedLanguageModel, sample, e
 def test_packed_step_of_several_tokens(packed_step, CachedLanguageModel, sample, expect):
     """Three requests decode together, each from its own cache.
 
-    One request works. Each should attend only within its own cache, and its results should go back
-    into its own row.
+    The tests with one request passed. Does each attend only within its own cache, and do its
+    results go back into its own row?
     """
     one_step(packed_step, CachedLanguageModel, sample, expect, [4, 2, 3], [1, 1, 1])
 
@@ -477,8 +521,8 @@ def test_packed_step_of_several_tokens(packed_step, CachedLanguageModel, sample,
 def test_packed_step_of_several_prompts(packed_step, CachedLanguageModel, sample, expect):
     """Prompts of different lengths are packed together.
 
-    Chunks of one token work. With longer ones, look at where each request's rows begin and end in
-    the packed tensor, and at which row is its last.
+    Here the chunks have 2, 5 and 3 tokens. At which rows of the packed tensor does each begin and
+    end?
     """
     one_step(packed_step, CachedLanguageModel, sample, expect, [0, 0, 0], [2, 5, 3])
 
@@ -486,7 +530,8 @@ def test_packed_step_of_several_prompts(packed_step, CachedLanguageModel, sample
 def test_packed_step_of_a_mixture(packed_step, CachedLanguageModel, sample, expect):
     """Prefill and decoding share a step, and a chunk of several tokens may follow a cache.
 
-    Each kind works alone. Read every token of every chunk, whatever its cache holds.
+    Here a chunk of 3 tokens follows a cache of 2. Is every token of every chunk read, whatever its
+    cache holds?
     """
     one_step(packed_step, CachedLanguageModel, sample, expect, [3, 0, 2], [1, 4, 3])
 
@@ -494,18 +539,19 @@ def test_packed_step_of_a_mixture(packed_step, CachedLanguageModel, sample, expe
 def shares_the_work(expect, work, lengths):
     expect.that(
         all(len(rows) <= 1 and sum(rows) <= sum(lengths) for rows in work.norms.values()),
-        "A norm runs more than once in a step, or on padding. Each sublayer has a norm of its own, "
-        "and one call of it on the packed rows serves every request.",
+        "A norm runs more than once in a step, or on more rows than there are new tokens. Each "
+        "sublayer has a norm of its own, and one call of it on the packed rows serves every "
+        "request.",
     )
     expect.that(
         len(work.head) <= 1,
-        "The head runs more than once, so its weights are read again for "
-        "each request. Collect the rows that it needs first.",
+        "The head runs more than once in a step, and reads its weights each time. Is it inside a "
+        "loop?",
     )
     expect.that(
         sum(work.head) <= len(lengths),
-        "The head also runs on rows whose logits you throw away. Pick "
-        "each request's row before the head.",
+        "The head runs on more rows than there are requests. Does it compute logits that you then "
+        "throw away?",
     )
 
 
@@ -536,28 +582,34 @@ class Server:
     """Plays the model and `step`. Each request has a script of tokens to say, all its own."""
 
     FAULTS = {
-        "endless": "Your loop never ends. Does the time move on when nobody is running, and does "
-        "every request leave the queue, and later its slot?",
-        "model": "You use the model itself, or hand it to `packed_step`. Here it is a stand-in: "
-        "use only `model.new_cache()`, and the `step` that you are given.",
+        "endless": "Your loop was still going long after the last request should have finished, "
+        "so the test stopped it. Does the time move on when nobody is running, and "
+        "does every request leave the queue, and later its slot?",
+        "model": "Your code calls the model, or reads its parts. Here it is a stand-in with only "
+        "`new_cache()`. Do you call `packed_step` in place of the `step` that you are "
+        "given?",
         "empty": "You call `step` when nobody is running. Such a step passes without the model.",
-        "lists": "`step` needs the model, a list of chunks, and an equally long list of caches, "
-        "each of them from `model.new_cache()`.",
-        "ids": "A chunk must be an int64 tensor with one axis, even if it holds a single token.",
+        "lists": "A call of `step` is not given what it needs: the model, a list of chunks, and "
+        "an equally long list of caches, each of them from `model.new_cache()`.",
+        "ids": "A chunk is empty, or is not an integer tensor with one axis. It needs that axis "
+        "even if it holds a single token.",
         "shared": "A cache that one request has used is passed with another's chunk. Each needs a "
         "new cache of its own, and the two lists must be in the same order.",
         "lost": "A request that has already run is given an empty cache, so its past is lost. It "
         "is admitted once, and keeps that cache until it finishes.",
-        "prompt": "A newcomer's chunk is not its whole prompt, which its cache has yet to see.",
-        "again": "A running request's chunk has several tokens. Its cache already holds all but "
-        "the token that it wrote last, so the rest would be read twice.",
-        "token": "A running request's chunk is not the token that its last logits ranked highest. "
-        "Row i of the logits belongs to the i-th chunk of that call.",
+        "prompt": "A chunk that comes with a new cache is not a request's whole prompt.",
+        "again": "A running request's cache comes with a chunk of several tokens. It already "
+        "holds all but the token that the request wrote last, so any earlier ones would "
+        "be read twice.",
+        "token": "A running request's cache comes with another token than the one that its last "
+        "logits ranked highest. Row i of the logits belongs to the i-th chunk of that "
+        "call.",
     }
 
     def __init__(self, sample, arrivals, limits, eos_id=None, eos_at=None):
         """`eos_at[i]` is how many tokens request i writes, if its last one is EOS."""
-        server, self.fault, self.patience = self, None, 20_000
+        server, self.fault = self, None
+        self.patience = 20_000 + 50 * max(arrivals, default=0)
 
         class Watched(Request):
             def __getattribute__(self, name):
@@ -662,14 +714,14 @@ def well_formed(expect, result, count):
     )
     expect.that(
         fits,
-        "Return two lists. First the outputs: an int64 tensor with one axis for each request. Then "
-        "the schedule: a list of indices for each step.",
+        "Your result does not have the form that is asked for: a list with an int64 tensor of one "
+        "axis for each request, and then a list with a list of indices for each step.",
     )
     complete = not fits or len(result[0]) == count
     expect.that(
         complete,
-        "There is not exactly one output for each request. Go on until every request has arrived, "
-        "run and finished.",
+        "There is not exactly one output for each request. Does your loop go on until every "
+        "request has arrived, run and finished?",
     )
     return fits and complete
 
@@ -684,8 +736,8 @@ def check_the_calls(expect, server, schedule, n_slots):
     )
     expect.that(
         busy == calls,
-        "Your schedule is not a record of whom you passed to `step`. It needs their indices in "
-        "`requests`, noted before anyone retires, in a list that you don't change afterwards.",
+        "Your schedule is not a record of whom you passed to `step`. Does it hold their indices "
+        "in `requests`, noted before anyone retires, in a list that you don't change afterwards?",
     )
     expect.that(
         all(len(call) <= n_slots for call in calls),
@@ -693,14 +745,14 @@ def check_the_calls(expect, server, schedule, n_slots):
     )
     expect.that(
         all(server.said),
-        "A request never runs. Go on for as long as anyone is running or waiting, or has yet to "
-        "arrive, and take a request off the queue only when you admit it.",
+        "A request never runs. Does your loop go on while anyone is running, waiting or yet to "
+        "arrive? Can a request leave the queue without being admitted?",
     )
     for said, limit, length in zip(server.said, server.limits, server.lengths, strict=True):
         expect.that(
             len(said) <= limit,
-            "A request runs for more steps than its own `max_new_tokens`. The token from its "
-            "prefill counts, and every request that has finished must leave in that same step.",
+            "A request runs for more steps than its own `max_new_tokens`. Does the token from its "
+            "prefill count, and can several requests leave in the same step?",
         )
         expect.that(
             not length < len(said) <= limit,
@@ -709,9 +761,8 @@ def check_the_calls(expect, server, schedule, n_slots):
         )
         expect.that(
             not 0 < len(said) < length,
-            "A request stops too early. Only its own new tokens count: it ends when the latest is "
-            "`eos_id`, or when they reach its limit. And the loop must go on while anyone is "
-            "running.",
+            "A request stops before it has written `eos_id` or reached its limit. Do only its own "
+            "new tokens count, and does your loop go on while anyone is running?",
         )
 
 
@@ -735,8 +786,8 @@ def check_the_policy(expect, server, schedule, runs, n_slots):
         all(
             len(ran) >= n_slots for arrival, steps in timed for ran in schedule[arrival : steps[0]]
         ),
-        "A slot stays empty while a request is waiting. At the start of every step, fill all the "
-        "free slots. A request may run in the very step of its `arrival`.",
+        "In your schedule, a slot stays empty while a request is waiting. Are all the free slots "
+        "filled at the start of every step? A request may run in the very step of its `arrival`.",
     )
     expect.that(
         not schedule or schedule[-1],
@@ -749,7 +800,8 @@ def check_the_outputs(expect, server, outputs):
     wanted = [prompt + said for prompt, said in zip(server.prompts, server.said, strict=True)]
     expect.that(
         got == wanted or sorted(got) != sorted(wanted),
-        "The outputs are right, but not in the order of `requests`. Requests finish in any order.",
+        "The outputs are not in the order of `requests`. Are they collected as the requests "
+        "finish?",
     )
     expect.that(
         got == wanted,
@@ -766,7 +818,7 @@ def test_serve_one_token(serve, sample, expect):
 def test_serve_one_request(serve, sample, expect):
     """After its prefill, a request brings one token a step, until it reaches its limit.
 
-    The first step works, so look at what you keep for the next: the cache, and the new token.
+    The test with a single step passed. What do you keep for the next step?
     """
     run_server(serve, expect, Server(sample, [0], [sample.integer(7, 10)]), 2)
 
@@ -774,8 +826,8 @@ def test_serve_one_request(serve, sample, expect):
 def test_serve_several_together(serve, sample, expect):
     """Requests that arrive together share their steps, and finish together.
 
-    One request works. With several, look at how rows are matched to requests, and at how more than
-    one can join or leave in the same step.
+    The tests with one request passed. How are the rows of the logits matched to requests, and can
+    several join or leave in the same step?
     """
     run_server(serve, expect, Server(sample, [0, 0, 0], [sample.integer(3, 6)] * 3), 3)
 
@@ -783,8 +835,8 @@ def test_serve_several_together(serve, sample, expect):
 def test_serve_unequal_replies(serve, sample, expect):
     """Each request leaves when it has finished, and the others go on.
 
-    Equal limits work. Once a request has left, the rows of the logits are no longer numbered like
-    the requests.
+    Once a request has left, the rows of the logits are no longer numbered like the requests. Does
+    your code mix up the two numbers?
     """
     run_server(serve, expect, Server(sample, [0, 0, 0], [4, 2, sample.integer(5, 8)]), 4)
 
@@ -792,7 +844,8 @@ def test_serve_unequal_replies(serve, sample, expect):
 def test_serve_a_queue(serve, sample, expect):
     """A waiting request takes a slot as soon as one is free.
 
-    It works while there is a slot for everyone, so look at how a later request is admitted.
+    The tests with a slot for everyone passed. What happens when a request has to wait, and when its
+    turn comes?
     """
     limits = [2, sample.integer(7, 10), 4, 1, 3, 2]
     run_server(serve, expect, Server(sample, [0] * 6, limits), 2)
@@ -801,7 +854,7 @@ def test_serve_a_queue(serve, sample, expect):
 def test_serve_late_arrivals(serve, sample, expect):
     """A request joins the running ones at the step of its arrival.
 
-    It works when everyone arrives at step 0, so look at how you keep the time.
+    The tests in which everyone arrives at step 0 passed. How do you keep the time?
     """
     limits = [sample.integer(7, 10), 3, 2, 4]
     run_server(serve, expect, Server(sample, [0, 2, 2, 3], limits), 3)
@@ -810,16 +863,26 @@ def test_serve_late_arrivals(serve, sample, expect):
 def test_serve_quiet_spells(serve, sample, expect):
     """Time passes when nobody is running.
 
-    It works while somebody is always running. Here the server is idle at first, and again later.
+    Here the server is idle at first, and again later. What does your loop do in a step in which
+    nobody runs?
     """
     late = sample.integer(7, 10)
     run_server(serve, expect, Server(sample, [2, late, late + 1], [2, 3, 1]), 2)
 
 
+def test_serve_for_a_long_time(serve, sample, expect):
+    """A request may arrive after thousands of steps.
+
+    Is there a limit on the number of steps?
+    """
+    run_server(serve, expect, Server(sample, [0, sample.integer(4100, 4200)], [2, 3]), 2)
+
+
 def test_serve_until_eos(serve, sample, expect):
     """EOS ends a request, and frees its slot.
 
-    Limits work. A request may also end by EOS: before its limit, or exactly at it.
+    Here requests end by EOS: at once, before their limit, and exactly at it. Does each leave just
+    once?
     """
     server = Server(sample, [0] * 4, [6, 7, 2, 3], sample.integer(3, 99), {0: 3, 2: 2, 3: 1})
     run_server(serve, expect, server, 2)
@@ -833,7 +896,8 @@ def with_eos_in_the_prompt(server, i):
 def test_serve_with_eos_zero(serve, sample, expect):
     """EOS may be 0, and may be in a prompt. With no `eos_id`, 0 is a token like any other.
 
-    Other ids work. In Python 0 is false, but it is not None.
+    In Python 0 is false, but it is not None. How do you tell whether there is an `eos_id`, and
+    where do you look for it?
     """
     server = Server(sample, [0, 0], [5, 4], 0, {0: 3})
     run_server(serve, expect, with_eos_in_the_prompt(server, 1), 2)
@@ -843,14 +907,16 @@ def test_serve_with_eos_zero(serve, sample, expect):
 def test_serve_leaves_the_requests_alone(serve, sample, expect):
     """The list of requests stays as it was, and may be empty.
 
-    With no requests, both results are empty lists.
+    With no requests, both results are empty lists. Does your code assume that there is at least
+    one?
     """
     server = Server(sample, [0, 0, 1], [2, 3, 2])
     requests = list(server.requests)
     run_server(serve, expect, server, 2, requests)
     expect.that(
         requests == server.requests and [r.prompt.tolist() for r in requests] == server.prompts,
-        "Your code changes `requests`, which is the caller's list. Keep a queue of your own.",
+        "Your code changes `requests`, which is the caller's list, or a prompt in it. Is that "
+        "list also your queue?",
     )
     run_server(serve, expect, Server(sample, [], []), 2)
 

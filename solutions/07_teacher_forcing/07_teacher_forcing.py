@@ -244,8 +244,6 @@ print(prices.gather(-1, torch.tensor([[2], [0]])))  # the index has as many axes
 #   be anywhere in a row.
 # - If every label is padding, the loss is 0, with no NaN in it or in its gradient.
 # - The logits are finite, but may be large or far apart.
-# - Logits in float16 must work with thousands of positions or tokens, where a sum can pass 65,504.
-#   You may compute in float32.
 #
 # Nothing is off limits. You will learn most by following the formula. `F.cross_entropy` is allowed
 # too, but it does not meet this contract as it comes, so read its documentation.

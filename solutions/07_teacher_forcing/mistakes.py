@@ -358,7 +358,6 @@ MISTAKES = [
         {"labels.where(real, 0)": "labels.clamp(min=0)"},
         "this one is 500",
     ),
-    Symptom("loss-sums-in-float16", "sequence_loss", {"logits.float()": "logits"}, "wider dtype"),
     Mistake(
         "greedy-one-step-too-many",
         "greedy_decode",

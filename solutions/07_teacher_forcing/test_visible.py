@@ -324,19 +324,6 @@ def test_loss_dtype_and_device(sequence_loss, sample, expect):
     expect.runs_on_gpu(sequence_loss, logits, labels, PAD, 0.1)
 
 
-def test_loss_of_long_sums_in_float16(sequence_loss, sample, expect):
-    """In float16, thousands of positions work, and so do thousands of tokens.
-
-    A small batch in float16 passed. That dtype ends at 65,504, which a long sum can pass, even
-    inside one of torch's functions. Are the sums taken in a wider dtype?
-    """
-    for positions, vocab_size, gap in ((4200, 4, 20), (2, 8200, sample.uniform(0, 5))):
-        logits, labels = sample(1, positions, vocab_size), torch.full((1, positions), 3)
-        logits[..., 3] -= gap
-        labels[0, -1] = PAD
-        expect(loss=sequence_loss(logits.half(), labels, PAD, 0.1))
-
-
 class Watched(Scripted):
     """A scripted model that notes how it is called."""
 

@@ -163,7 +163,8 @@ class PythonSteps:
             step.kind, step.shown = StepKind.OTHER, str(value)[:40]
             return self._log.add(step)
         index = self._log.add_value(value, step)
-        if isinstance(node, ast.For):  # a counter, or an item of something else
+        is_shape = isinstance(value, list | tuple) and function.statement.reads_a_shape
+        if isinstance(node, ast.For) or isinstance(value, tuple) or is_shape:  # not worked out here
             step.kind = StepKind.OTHER
         return index
 

@@ -34,8 +34,10 @@ class Statement:
 
     @cached_property
     def names(self) -> list[tuple[str, Span]]:
-        """Each variable and `self.attribute` in it."""
-        return [(name, _span(node)) for node in self.nodes if (name := _name(node))]
+        """Each variable and `self.attribute` that it reads."""
+        is_update = isinstance(self.node, ast.AugAssign)
+        read = [n for n in self.nodes if is_update or isinstance(getattr(n, "ctx", 0), ast.Load)]
+        return [(name, _span(node)) for node in read if (name := _name(node))]
 
     @cached_property
     def assigned(self) -> list[str]:
@@ -70,6 +72,10 @@ class Statement:
             for node in self.nodes
             if isinstance(node, ast.BinOp) and all(isinstance(n, plain) for n in ast.walk(node))
         ]
+
+    @cached_property
+    def reads_a_shape(self) -> bool:
+        return any(isinstance(n, ast.Attribute) and n.attr in ("shape", "size") for n in self.nodes)
 
     def discards(self, span: Span) -> bool:
         return isinstance(self.node, ast.Expr) and _span(self.node.value) == span

@@ -71,7 +71,7 @@ class TensorSteps:
         )
         step = Step(StepKind.RANDOM if is_random else kind, self._log.call, source.line(own))
         step.parents, step.expression = list(set(parents)), expression
-        step.is_discarded = function.statement.discards(span) and not inside_a_layer
+        step.is_discarded = function.statement.discards(span) and f".{name}(" in expression
         if not inside_a_layer:
             numbers = [x for x in (*args, *kwargs.values()) if type(x) in (int, float)]
             self._python.call.numbers += numbers
@@ -93,6 +93,7 @@ class TensorSteps:
             made.changes_input = is_in_place and memory_of(tensor) in self.inputs
             made.cuts_gradient = (
                 tensor.is_floating_point()
+                and not operation.inside_a_layer
                 and not tensor.requires_grad
                 and any(each.requires_grad for each in operation.read)
             )
