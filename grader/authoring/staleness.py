@@ -27,27 +27,13 @@ def is_current(path: Path, content: bytes) -> bool:
         all(_same_test(old[name][test], recorded) for test, recorded in new[name].items())
         and len(old_prints[name]) == len(new_prints[name])
         and all(map(_same_fingerprint, old_prints[name], new_prints[name]))
-        and _same_steps(
-            old_prints.get(RIGHT_STEPS, {}).get(name), new_prints[RIGHT_STEPS].get(name)
-        )
+        and _digest_of_steps(old_prints, name) == _digest_of_steps(new_prints, name)
         for name in new
     )
 
 
-def _same_steps(old: dict[str, Any] | None, new: dict[str, Any] | None) -> bool:
-    """Ties and half precision fall differently from one machine to the next, so most decide."""
-    if old is None or new is None or old.keys() != new.keys():
-        return old == new
-    if any(
-        [m[:2] for m in old[t]["milestones"]] != [m[:2] for m in new[t]["milestones"]] for t in new
-    ):
-        return False
-    found = []
-    for test in new:
-        ours, theirs = (np.array(each[test]["values"]).reshape(-1, 4) for each in (old, new))
-        is_near = np.abs(np.arcsinh(ours[:, None, 0]) - np.arcsinh(theirs[None, :, 0])) < 1e-3
-        found += [*is_near.any(0), *is_near.any(1)]
-    return not found or bool(np.mean(found) > 0.97)
+def _digest_of_steps(extra: dict[str, Any], name: str) -> object:
+    return extra.get(RIGHT_STEPS, {}).get(name, {}).get("digest")
 
 
 def _same_test(old: RecordedTest, new: RecordedTest) -> bool:

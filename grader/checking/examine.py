@@ -4,11 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from grader.checking.keys import Key, ShippedKey
-from grader.diagnosis.listing import list_code
-from grader.diagnosis.pointer import point
-from grader.diagnosis.suspects import Comparison
+from grader.diagnosis.lines.listing import list_code
+from grader.diagnosis.lines.pointer import point
+from grader.diagnosis.lines.suspects import Comparison
 from grader.diagnosis.verdict import Verdict
-from grader.errors import LabError
 from grader.recording.job import Job, RunJob, Tracing
 from grader.recording.recording import TOLERANCE, DeviceFault, RecordedTest
 from grader.recording.tracing.trace import Trace
@@ -16,7 +15,7 @@ from grader.recording.tracing.trace import Trace
 
 def examine(key: Key, job: Job, run: RunJob) -> Verdict:
     verdict = _judged(key, job, run)
-    with suppress(LabError):  # tracing gives no points, so its failure takes none
+    with suppress(Exception):  # tracing gives no points, so no failure of it may take any
         return _with_its_line(verdict, key.shipped, job, run)
     return verdict
 

@@ -1,16 +1,19 @@
 """Answer keys: the reference's recordings and the known mistakes' fingerprints, for one seed."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from grader.checking.catalogue import Mistake, load_catalogue
+from grader.checking.traced_answers import right_steps_to_ship
 from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, WrongValue, take_fingerprint
 from grader.diagnosis.judge import judge
-from grader.diagnosis.right_steps import RightSteps
+from grader.diagnosis.lines.right_steps import RightSteps
 from grader.diagnosis.verdict import Verdict
 from grader.diagnosis.wording import in_words
 from grader.errors import LabError
@@ -19,7 +22,6 @@ from grader.lessons.library import Library
 from grader.reading.program import Program
 from grader.recording.job import COURSE, Job, RunJob, Tracing
 from grader.recording.recording import RecordedTest, Recording, pack, unpack
-from grader.recording.tracing.trace import Trace
 
 PUBLIC_SEED = 0
 RIGHT_STEPS = "right steps"  # in the shipped file, beside each exercise's fingerprints
@@ -69,9 +71,13 @@ class ShippedKey(Key):
             for fields in self._extra[name]
         ]
 
+    def traced(self, name: str) -> Mapping[str, Any]:
+        """What `right_steps_to_ship` gave. The first format has none."""
+        return dict(self._extra.get(RIGHT_STEPS, {}).get(name, {}))
+
     def right_steps(self, name: str, test: str) -> RightSteps | None:
-        fields = self._extra.get(RIGHT_STEPS, {}).get(name, {}).get(test)
-        return fields and RightSteps(**fields)
+        fields = self.traced(name).get("tests", {}).get(test)
+        return RightSteps(**fields) if fields else None
 
 
 class RecordedKey(Key):
@@ -130,7 +136,7 @@ class RecordedKey(Key):
         recordings = {name: _without_calls(self.expected(name)) for name in names}
         return pack(recordings, fingerprints | {RIGHT_STEPS: steps})
 
-    def _right_steps(self, name: str) -> dict[str, dict[str, Any]]:
+    def _right_steps(self, name: str) -> Mapping[str, Any]:
         catalogue = load_catalogue(self._library, self.lesson)
         programs = [self._library.reference(self.lesson, name)]
         programs += [
@@ -138,15 +144,12 @@ class RecordedKey(Key):
             for answer in catalogue.right_answers
             if answer.exercise == name
         ]
-        recordings = [self.record(program, Tracing.RIGHT) for program in programs]
-        words, found = catalogue.steps.get(name, {}), {}
-        for test in recordings[0]:
-            reference, *others = (each[test].trace or Trace() for each in recordings)
-            found[test] = RightSteps.gather(reference, others, words)
-        named = {milestone[0] for each in found.values() for milestone in each.milestones}
-        if missing := [text for text in words if words[text] not in named]:
-            raise LabError(f"STEPS: the reference for `{name}` computes no {missing[0]!r}.")
-        return {test: vars(steps) for test, steps in found.items()}
+        shipped: Mapping[str, Any] = {}
+        with suppress(LabError):  # the lesson is new
+            shipped = self.shipped.traced(name)
+        trace = partial(self.record, tracing=Tracing.RIGHT)
+        words, suite = catalogue.steps.get(name, {}), self.suites[0].read_bytes()
+        return right_steps_to_ship(programs, words, suite, trace, shipped)
 
 
 def _without_calls(recording: Recording) -> Recording:

@@ -135,9 +135,10 @@ SENTENCES: dict[str, str] = {
 # Under the listing of a student's code. The first group is by `pointer.Reason`.
 _RIGHT = "the checker's right answers"
 LISTING_SENTENCES: dict[str, str] = {
-    "first wrong": f"Start at →: it computes a value that none of {_RIGHT} has.",
+    "first wrong": "Start at →: the checker can't match its value with any right answer's.",
     "other number": f"Start at →: in {_RIGHT}, a variable of that name holds another number.",
-    "repeats": "Start at →: it gives the very numbers that an earlier line gave. Should it?",
+    "used early": f"Start at →: {_RIGHT} have this value too, but not for the use that you put it "
+    "to. Is a step missing, or is it the wrong value for the job?",
     "layer": f"Start at →: {_RIGHT} make that layer with other arguments.",
     "parameter": "→ is the line that sets that attribute.",
     "raises": "→ is the line at which it stops.",
@@ -152,6 +153,8 @@ LISTING_SENTENCES: dict[str, str] = {
     "wrong result": "→ makes the result. Does it use the right values, and is a step missing?",
     "other suspects": "If that line is as you meant it, try those with a question mark.",
     "good": "✓ marks a value that a right answer computes too.",
-    "reaches": "Your code computes {last}, but none of its values is what comes next: {missing}.",
-    "misses": "None of your values is what comes first: {missing}.",
+    "reaches": "Of the lesson's steps, your code reaches {last}. The checker doesn't find the next "
+    "among your values: {missing}.",
+    "misses": "The checker doesn't find the first of the lesson's steps among your values: "
+    "{missing}.",
 }

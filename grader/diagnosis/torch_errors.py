@@ -47,8 +47,8 @@ _MEANINGS = {
         "read from the tensor that is being reshaped?"
     ),
     r"view size is not compatible": (
-        "`view` needs the elements to lie in order in memory, and after a transpose or a slice they "
-        "may not."
+        "`view` needs the elements to lie in order in memory, and after a transpose or a slice "
+        "they may not."
     ),
     r"values to unpack|must be a 3D tensor|must be a matrix|expects a tensor with <= 2|"
     r"number of (dims|dimensions|subscripts)|Wrong shape: expected|Dimension out of range": (

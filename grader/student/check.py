@@ -93,7 +93,7 @@ def _verdict(session: Session, name: str, answer: Any, scope: Scope) -> Verdict:
         for part, value in (parts | test_parts).items():
             if part in session.lesson.exercises and not _passes(session, part, value, scope):
                 return waiting(exercise, part)
-            if isinstance(value, Missing | Undefined):
+            if isinstance(value, Missing):
                 return Verdict(exercise, VerdictKind.WAITING, explanation=value.reason)
     return verdict
 

@@ -70,6 +70,7 @@ def _trace(trace: Trace) -> Trace:
     for index, step in enumerate(trace.steps):
         require(step.parents, 0, index)
         require([step.line], NO_LINE, len(trace.lines))
+        require([step.size], 0, 2**63)
         require([step.call], 0, len(trace.calls) + 1)
         step.kind, step.summary = StepKind(step.kind), [float(x) for x in step.summary]
         if len(step.summary) not in (0, 4) or not all(map(math.isfinite, step.summary)):

@@ -252,8 +252,8 @@ def test_output_of_one_head(MultiHeadAttention, sample, expect):
     expect.same(
         (output + results_with_negated(layer.w_o, layer, x)[0]) / 2,
         layer.w_o.bias.expand(x.shape),
-        "Your output is not that of `w_o`, applied once as the very last step. Is it left out or "
-        "used twice, or is something added or applied afterwards?",
+        "When `w_o.weight` changes sign, your output should flip around `w_o.bias`, and it "
+        "doesn't. Is `w_o` applied once, as the very last step, with nothing added afterwards?",
     )
 
 

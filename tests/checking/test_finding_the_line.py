@@ -155,7 +155,7 @@ def test_the_listing_shows_what_is_right_and_what_is_missing(checked):
     lines = verdict.listing.lines
     assert [line.mark for line in lines] == list(map(LineMark, " ✓→ "))
     assert lines[1].beside == lines[2].beside != ""
-    assert "none of its values is what comes next: the scaled" in verdict.listing.explanation
+    assert "the next among your values: the scaled" in verdict.listing.explanation
     assert f"→     {verdict.lines[0]}" in as_text(verdict)
     assert html.escape(verdict.lines[0]) in as_html(verdict)
 

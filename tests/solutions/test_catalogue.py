@@ -1,5 +1,6 @@
 """The tests are themselves tested."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -11,9 +12,11 @@ from grader.checking.catalogue import load_catalogue
 from grader.checking.keys import PUBLIC_SEED, RecordedKey, ShippedKey
 from grader.diagnosis.compare import equal
 from grader.diagnosis.hints import SYMPTOMS
+from grader.diagnosis.lines.suspects import Comparison
 from grader.lessons.lesson import HIDDEN_TESTS, QUIZ, VISIBLE_TESTS
 from grader.lessons.library import installed
 from grader.reading.program import Program
+from grader.recording.job import Tracing
 from grader.recording.recording import ValueName
 from grader.recording.suites import collect, run_job
 
@@ -48,6 +51,22 @@ def visible_failures(results):
         each.variant.id: [r.title for r in each.verdict.results if not (r.passed or r.hidden)]
         for each in results
     }
+
+
+@pytest.mark.slow
+def test_the_shipped_steps_are_what_the_tracer_gives_here(library, lesson):
+    """If not, raise `traced_answers.VERSION` and build."""
+    key, homes, known = ShippedKey(lesson), library.parts_before(lesson), []
+    for name in lesson.code_names:
+        parts = tuple(library.reference(homes[n], n) for n in lesson.exercises[name].test_parts)
+        job, tests = key.job(library.reference(lesson, name), parts), [*key.expected(name)][:2]
+        recording = run_job(replace(job, tests=tuple(tests), tracing=Tracing.WRONG))
+        for test in tests:
+            traced = Comparison(recording[test].trace, key.right_steps(name, test), 1e-4)
+            for number, call in enumerate(traced.trace.calls):
+                known.append(not traced.wrong_results(number) and not traced.suspects(call.results))
+    assert known
+    assert all(known)
 
 
 def test_a_general_hint_is_a_question_and_each_visible_value_is_described(library, lesson):

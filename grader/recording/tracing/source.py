@@ -43,7 +43,8 @@ class Statement:
     def assigned(self) -> list[str]:
         """The names that it binds, and those of the lists that it may change."""
         changed: list[ast.AST] = []
-        for node in self.nodes:
+        is_declaration = isinstance(self.node, ast.AnnAssign) and self.node.value is None
+        for node in () if is_declaration else self.nodes:
             match node:
                 case ast.Subscript(target, _, ast.Store() | ast.Del()):
                     changed.append(target)

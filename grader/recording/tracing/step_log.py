@@ -108,7 +108,9 @@ def _numbers(value: object) -> np.ndarray | None:
 
 
 def _described(step: Step, tensor: Tensor) -> Step:
-    step = replace(step, shown=str(tuple(tensor.shape)), dtype=str(tensor.dtype))
+    step = replace(
+        step, shown=str(tuple(tensor.shape)), dtype=str(tensor.dtype), size=tensor.numel()
+    )
     if isinstance(tensor, torch.nn.Parameter):
         return step
     plain = torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()

@@ -1,5 +1,6 @@
 """Turn each of torch's operations into steps, at the student's line that led to it."""
 
+import re
 from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any
@@ -23,6 +24,8 @@ _RANDOM = ("rand", "multinomial", "bernoulli", "normal", "uniform", "exponential
 # These read only the shape, dtype and device of their second tensor, or of every one.
 _READ_THE_FIRST = {"to", "type_as", "view_as", "reshape_as", "expand_as"}
 _READ_NONE = ("new_", "zeros_like", "ones_like", "full_like", "empty_like")
+_SAME_AS = {"truediv": "div", "einsum": "matmul", "bmm": "matmul", "mm": "matmul"}
+_SAME_AS |= {"where": "masked_fill", "amax": "max", "logical_and": "and", "linear": "layer"}
 _READ_OUT = {"item", "tolist", "__int__", "__float__", "__bool__", "__index__", "numpy"}
 
 
@@ -71,6 +74,7 @@ class TensorSteps:
         )
         step = Step(StepKind.RANDOM if is_random else kind, self._log.call, source.line(own))
         step.parents, step.expression = list(set(parents)), expression
+        step.operation = "layer" if inside_a_layer else _plain(name)
         step.is_discarded = function.statement.discards(span) and f".{name}(" in expression
         if not inside_a_layer:
             numbers = [x for x in (*args, *kwargs.values()) if type(x) in (int, float)]
@@ -103,6 +107,11 @@ class TensorSteps:
                 self._python.call.numbers += tensor.shape
                 if is_in_place:
                     self._log.written(tensor)
+
+
+def _plain(name: str) -> str:
+    name = re.sub(r"^__[ri]?(?=add|sub|mul|truediv|div|pow|matmul|and|or)", "", name).strip("_")
+    return _SAME_AS.get(name, name)
 
 
 def _changes_in_place(name: str) -> bool:

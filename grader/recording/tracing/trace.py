@@ -34,7 +34,9 @@ class Step:
     shown: str = ""  # its shape, or its value
     dtype: str = ""
     expression: str = ""  # the source that computed it
+    operation: str = ""  # one name for all the ways to write it
     names: list[str] = field(default_factory=list)  # that it was assigned to
+    size: int = 1  # in elements
     is_uniform: bool = False  # a tensor with one number throughout
     has_nan: bool = False  # or +∞
     changes_input: bool = False

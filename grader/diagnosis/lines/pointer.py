@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from grader.diagnosis.finding import Basis, Finding
-from grader.diagnosis.suspects import Comparison
+from grader.diagnosis.lines.suspects import Comparison
 from grader.recording.recording import Stop
 from grader.recording.tracing.trace import NO_LINE, Step, StepKind, Trace
 
 MAX_POINTED = 3
 _AT_THE_RETURN = (Stop.RETURNS_NONE, Stop.NOT_A_TENSOR, Stop.NOT_A_TUPLE)
-_LENGTHS = ("too short", "too long")
 
 
 class Reason(Enum):
@@ -19,7 +18,7 @@ class Reason(Enum):
 
     FIRST_WRONG = auto()
     OTHER_NUMBER = auto()
-    REPEATS = auto()
+    USED_EARLY = auto()
     LAYER = auto()
     PARAMETER = auto()
     RAISES = auto()
@@ -94,12 +93,17 @@ def _at_result(
         return _at(Reason.CHANGES_DTYPE, trace, _changes_of_dtype(trace, results))
     if discarded := _discarded(trace, number):
         return _at(Reason.DISCARDS, trace, [*discarded, *failed.suspects(results)[:1]])
+    clue, loop = finding.clue, None
+    if clue and clue.facts.get("end") == "end":  # what it has is right, but not its length
+        loop = _pointer(Reason.LOOP, number, [call.loop_line])
+    if loop and clue and clue.kind == "too long":
+        return _at_branch(trace, passed(), number) or loop
     if pointer := _at_suspects(failed, results):
         return pointer
     if finding.basis is Basis.SHAPE and (pointer := _at_branch(trace, passed(), number)):
         return pointer
-    if call.loop_line != NO_LINE and finding.clue and finding.clue.kind in _LENGTHS:
-        return _pointer(Reason.LOOP, number, [call.loop_line, call.last_line])
+    if loop:
+        return loop
     made_at = [trace.steps[index].line for index in results]
     if results[0] in failed.good:  # it is returned too early, or in the wrong place
         return _pointer(Reason.WRONG_RESULT, number, [call.last_line, *made_at])
@@ -110,8 +114,8 @@ def _at_suspects(failed: Comparison, results: Sequence[int]) -> Pointer | None:
     steps = failed.trace.steps
     if not (suspects := failed.suspects(results)):
         return None
-    # A slice, or a tensor that is filled in by parts, is often unlike any other answer's.
-    first = next((index for index in suspects if not _is_a_part(steps[index])), suspects[0])
+    # A part is often unlike any other answer's, and right all the same.
+    first = next((index for index in suspects if not _is_one_part(failed, index)), suspects[0])
     independent = [i for i in suspects if set(suspects).isdisjoint(steps[i].parents)]
     computed = [index for index in suspects if not failed.is_moved(index)]
     # The line may be right, and be given the wrong one of the right values.
@@ -119,16 +123,24 @@ def _at_suspects(failed: Comparison, results: Sequence[int]) -> Pointer | None:
     parents = {parent for index in used for parent in steps[index].parents}
     given = sorted(filter(failed.is_setting, parents), reverse=True)
     lines = [steps[i].line for i in (first, *independent[:2], *computed[:1], *given)]
-    call = steps[suspects[-1] if not failed.trace.calls[steps[first].call].results else first].call
-    if repeated := failed.repeats_before(first):
-        return _pointer(Reason.REPEATS, call, [steps[repeated[-1]].line, *lines])
+    is_in_constructor = not failed.trace.calls[steps[first].call].results
+    call = steps[suspects[-1] if is_in_constructor else first].call
+    if early := failed.used_too_early(first):
+        return _pointer(Reason.USED_EARLY, call, [steps[early[0]].line, *lines])
     reason = Reason.OTHER_NUMBER if first in failed.good else Reason.FIRST_WRONG
     return _pointer(Reason.LAYER if steps[first].kind is StepKind.LAYER else reason, call, lines)
 
 
-def _is_a_part(step: Step) -> bool:
-    return step.kind is StepKind.WRITTEN or (
-        step.kind is StepKind.REARRANGED and step.expression.endswith("]")
+def _is_one_part(failed: Comparison, index: int) -> bool:
+    """Whether it is one of several slices that a line takes, or a tensor not yet filled in."""
+    steps, step = failed.trace.steps, failed.trace.steps[index]
+    later = [other for other in steps[index + 1 :] if other.call == step.call]
+    if step.kind is StepKind.WRITTEN:
+        return any(other.kind is StepKind.WRITTEN and index in other.parents for other in later)
+    is_slice = any(failed.is_slice(index, parent) for parent in step.parents)
+    return is_slice and any(
+        other.expression == step.expression and set(other.parents) & set(step.parents)
+        for other in later
     )
 
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from grader.diagnosis.pointer import Pointer, Reason
+from grader.diagnosis.lines.pointer import Pointer, Reason
+from grader.diagnosis.lines.suspects import Comparison
 from grader.diagnosis.sentences import LISTING_SENTENCES
-from grader.diagnosis.suspects import Comparison
 from grader.diagnosis.verdict import LineMark, ListedLine, Listing
-from grader.recording.tracing.trace import StepKind
+from grader.recording.tracing.trace import StepKind, Trace
 
 LINES_BEFORE, LINES_AFTER = 9, 5  # the first suspect
 _ABOUT_VALUES = (Reason.FIRST_WRONG, Reason.OTHER_NUMBER, Reason.WRONG_RESULT)
@@ -30,13 +30,7 @@ def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:
     for index, step in enumerate(trace.steps):
         if step.call == pointer.call and step.summary and step.kind is not StepKind.LAYER:
             made[step.line].append(index)
-    results = {
-        line: [i for i in steps if trace.steps[i].names]
-        or [
-            i for i in steps[-1:] if trace.steps[i].expression or "return" in trace.lines[line].text
-        ]
-        for line, steps in made.items()
-    }
+    results = {line: _results(trace, steps) for line, steps in made.items()}
     reached = made[first][-1] if made[first] else len(trace.steps)
     previous = None
     for index in _window(pointer, failed):
@@ -51,6 +45,13 @@ def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:
         is_unfinished = pointer.reason is Reason.RAISES and index == first
         beside = ", ".join(list(shown)[:3]) + ", …" * (len(shown) > 3)
         yield ListedLine(trace.lines[index].text, "" if is_unfinished else beside, mark)
+
+
+def _results(trace: Trace, steps: list[int]) -> list[int]:
+    """Of one line's steps, those that it assigns, or else the last, unless that is an argument."""
+    last = trace.steps[steps[-1]]
+    is_argument = not last.expression and "return" not in trace.lines[last.line].text
+    return [index for index in steps if trace.steps[index].names] or steps[-1:] * (not is_argument)
 
 
 def _window(pointer: Pointer, failed: Comparison) -> list[int]:

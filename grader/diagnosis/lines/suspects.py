@@ -7,10 +7,11 @@ result, are not good, and lead to nothing good: a right detour rejoins a good va
 import math
 from collections import Counter
 from collections.abc import Iterable
+from enum import IntEnum
 from functools import cached_property
 
-from grader.diagnosis.right_steps import (
-    Matcher,
+from grader.diagnosis.lines.matcher import Matcher
+from grader.diagnosis.lines.right_steps import (
     RightSteps,
     after_chance,
     form_of,
@@ -22,6 +23,18 @@ from grader.recording.tracing.trace import NO_LINE, Step, StepKind, Trace
 _NO_EVIDENCE = (StepKind.INPUT, StepKind.OTHER)
 _MOVES = (StepKind.REARRANGED, StepKind.WRITTEN)
 _SMALL = 24  # a smaller integer is some right answer's by chance
+
+
+class _Level(IntEnum):
+    """A good value vouches for what it is made from, up to its own level.
+
+    A right token may come from wrong logits, and much of what a wrong layer computes is right.
+    """
+
+    NUMBER = 1
+    SETTING = 2  # a tensor of integers, or one that owes nothing to a float input
+    ACTIVATION = 3
+    LAYER = 4
 
 
 class Comparison:
@@ -80,36 +93,34 @@ class Comparison:
         """In the order in which they were made."""
         found, waiting = set[int](), list(results)
         while waiting:
-            if (index := waiting.pop()) not in found and (
-                index not in self.good
-                or index in self._uncertain
-                or self._steps[index].is_uniform
-                or self.is_misnamed(index)
-            ):
+            index = waiting.pop()
+            may_be_chance = index in self._uncertain or self._steps[index].is_uniform
+            is_settled = index in self.good and not may_be_chance and not self.is_misnamed(index)
+            if index not in found and not is_settled:
                 found.add(index)
                 waiting += self._steps[index].parents
         unknown = found - self.good - self._cleared
         wrong = (index for index in found if index in unknown or self.is_misnamed(index))
         return sorted(filter(self._can_be_blamed, wrong))
 
-    def repeats_before(self, index: int) -> list[int]:
-        """The good values that a step is given, and which an earlier line had already computed."""
-        steps, found, waiting = self._steps, [], list(self._steps[index].parents)
-        while waiting:
-            step = steps[at := waiting.pop()]
-            if step.kind is StepKind.REARRANGED or (
-                step.line == steps[index].line and step.summary
-            ):
-                waiting += step.parents
-            elif step.names and self.is_vouched_for(at) and not self.is_setting(at):
-                earlier = [s for s in steps[:at] if s.call == step.call and s.summary]
-                twins = [
-                    s.summary
-                    for s in earlier
-                    if s.line not in (step.line, NO_LINE) and s.shown == step.shown
-                ]
-                found += [at] * bool(self.matcher.near(step, twins).all(1).any())
-        return found
+    def used_too_early(self, index: int) -> list[int]:
+        """Of a step's several tensors, the one that right answers give to no such operation."""
+        steps, step = self._steps, self._steps[index]
+        given = [self._before_its_line(parent, step.line) for parent in self._tensors_in(step)]
+        odd = [i for i in given if step.operation not in self.matcher.uses_of(steps[i])]
+        if len(odd) != 1 or len(given) < 2:
+            return []
+        made = steps[odd[0]]
+        users = {s.line for s in steps if odd[0] in s.parents and s.dtype.startswith("torch.")}
+        is_own = made.line not in (NO_LINE, step.line) and made.call == step.call
+        return odd if is_own and users == {step.line} and odd[0] in self.good else []
+
+    def _before_its_line(self, index: int, line: int) -> int:
+        """The tensor that a line only rearranges into this one."""
+        step = self._steps[index]
+        tensors = self._tensors_in(step)
+        is_moved = step.kind is StepKind.REARRANGED and step.line == line and len(tensors) == 1
+        return self._before_its_line(tensors[0], line) if is_moved else index
 
     def is_vouched_for(self, index: int) -> bool:
         """Whether it is good, and could hardly be so by chance."""
@@ -117,11 +128,18 @@ class Comparison:
 
     def is_setting(self, index: int) -> bool:
         """Whether it is a number, a mask or the like: one of many that right answers have."""
-        return self._levels[index] < 3
+        return self._levels[index] < _Level.ACTIVATION
+
+    def is_slice(self, index: int, parent: int) -> bool:
+        step = self._steps[index]
+        return step.kind is StepKind.REARRANGED and step.size < self._steps[parent].size
 
     def is_moved(self, index: int) -> bool:
         """Whether it only holds its numbers in other places than a right answer does."""
         return self._steps[index].kind in _MOVES or self.matcher.has_numbers(self._steps[index])
+
+    def _tensors_in(self, step: Step) -> list[int]:
+        return [index for index in step.parents if self._steps[index].dtype.startswith("torch.")]
 
     def _is_in_constructor(self, step: Step) -> bool:
         calls = self.trace.calls[step.call : step.call + 1]
@@ -141,20 +159,20 @@ class Comparison:
             return step.shown in self.right.layers
         if step.kind in (StepKind.REARRANGED, StepKind.RANDOM) and self._is_in_constructor(step):
             return False  # it copies or fills parameters, which the test then sets
-        if step.is_uniform and self._levels[index] < 3:  # a blank, to be filled in
+        if step.is_uniform and not self._tensors_in(step):  # a blank, to be filled in
             return False
         return is_comparable and step.line != NO_LINE and step.kind not in _NO_EVIDENCE
 
     @cached_property
     def _cleared(self) -> set[int]:
         """The steps that lead to a good value which could hardly have come about by chance."""
-        # By what each can vouch for: a right token, for one, may come from wrong logits.
         reach: dict[int, int] = {}
         for index in reversed(range(len(self._steps))):
             step = self._steps[index]
             level = max(reach.get(index, 0), self._vouches_for(index))
             for parent in step.parents if level else ():
-                reach[parent] = max(reach.get(parent, 0), level)
+                if not self.is_slice(index, parent):  # the rest of it may be wrong
+                    reach[parent] = max(reach.get(parent, 0), level)
         return {index for index, level in reach.items() if level >= self._levels[index]}
 
     def _vouches_for(self, index: int) -> int:
@@ -171,20 +189,21 @@ class Comparison:
         if index in self.good:
             return 0 if self.is_misnamed(index) else self._levels[index]
         # The right numbers, in a layout of its own, out of two tensors: those were lined up right.
-        tensors = [p for p in step.parents if self._levels[p] == 3]
+        tensors = [p for p in step.parents if self._levels[p] is _Level.ACTIVATION]
         is_product = step.kind is StepKind.COMPUTED and len(tensors) > 1
         return self._levels[index] if is_product and self.matcher.has_numbers(step) else 0
 
     @cached_property
-    def _levels(self) -> list[int]:
-        """Python's numbers; other tensors; those that come from float inputs; and layers."""
-        levels: list[int] = []
+    def _levels(self) -> list[_Level]:
+        levels: list[_Level] = []
         for step in self._steps:
-            is_fed = step.kind is StepKind.INPUT or any(levels[p] >= 3 for p in step.parents)
+            is_fed = any(levels[parent] >= _Level.ACTIVATION for parent in step.parents)
             if step.kind is StepKind.LAYER:
-                levels.append(4)  # much of what a wrong layer computes is right
-            elif step.dtype.startswith("torch."):
-                levels.append(3 if "float" in step.dtype and is_fed else 2)
+                levels.append(_Level.LAYER)
+            elif not step.dtype.startswith("torch."):
+                levels.append(_Level.NUMBER)
+            elif "float" in step.dtype and (is_fed or step.kind is StepKind.INPUT):
+                levels.append(_Level.ACTIVATION)
             else:
-                levels.append(1)
+                levels.append(_Level.SETTING)
         return levels
