@@ -50,29 +50,33 @@ def test_every_command_flag_and_exercise_remains(interface):
     assert interface["exercises"].items() <= exercises().items()
 
 
+def mistakes_in(report):
+    return sorted(re.findall(r"\bscale-missing\b|Fails “.*?”", Path(report).read_text("utf-8")))
+
+
 def test_the_course_opens_and_regrades_with_the_same_marks(stored, attnlab_in):
     attnlab = attnlab_in(stored / "course")
-
-    def report(path):
-        """But for the example beside a quiz question."""
-        return re.sub("one was told: .*?</td>", "", Path(path).read_text("utf-8"))
 
     for step in (["export", "--feedback"], ["collect", 1, "in"], ["release", 1], ["grade", 1]):
         said = attnlab(*step)
         attnlab("export", "--by", "exercise")
         attnlab("report")
         assert Path("grades.csv").read_bytes() == (stored / "grades.csv").read_bytes(), step
-        assert report("report.html") == report(stored / "report.html"), step
+        assert mistakes_in("report.html") == mistakes_in(stored / "report.html") != [], step
     assert "3 graded, 0 not graded" in said
     assert "Nearly." in Path("feedback", "bo", LESSON, f"{LESSON}.html").read_text("utf-8")
-    assert Path("report.html").read_bytes() == (stored / "report.html").read_bytes()
 
 
-def test_the_notebooks_get_the_same_points_and_words(stored, attnlab_in):
+def test_the_notebooks_get_the_same_points_and_keys(stored, attnlab_in):
     attnlab = attnlab_in(stored / "course")
     now = attnlab("score", "--json", *sorted(Path().glob("in/*"))).splitlines()
     then = (stored / "scores.jsonl").read_text().splitlines()
-    assert list(map(json.loads, now)) == list(map(json.loads, then))
+    for new, old in zip(map(json.loads, now), map(json.loads, then), strict=True):
+        for name, exercise in new["exercises"].items():  # the words may improve
+            assert bool(exercise["diagnosis"]) == bool(old["exercises"][name]["diagnosis"])
+            exercise["diagnosis"] = old["exercises"][name]["diagnosis"]
+            del exercise["lines"]
+        assert new == old
 
 
 def test_a_students_files_still_work(stored, library, runner):

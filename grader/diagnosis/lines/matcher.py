@@ -40,8 +40,9 @@ class Matcher:
             return set()
         same = self.near(replace(step, summary=summary_with_kind(step)), self._right.values)
         is_mask = abs(step.summary[0] - step.summary[1]) < 1e-9  # its places are all that it has
-        same = same.all(1) if is_mask or "float" not in step.dtype else same[:, :3].all(1)
-        return {name for index in np.flatnonzero(same) for name in self._right.uses[index]}
+        compared = 4 if is_mask or "float" not in step.dtype else 3
+        found = np.flatnonzero(same[:, :compared].all(1))
+        return {name for index in found for name in self._right.uses[index]}
 
     def near(self, step: Step, summaries: Array | Sequence[Summary]) -> Array:
         """For each of `summaries`, and each of its four numbers."""

@@ -81,7 +81,8 @@ def _at_parameter(finding: Finding, failed: Comparison) -> Pointer | None:
     paths = [facts.get("name", ""), *facts.get("extra", ()), *facts.get("missing", ())]
     names = {f"self.{path.split('.')[0]}" for path in paths if path}
     made = _where(trace, lambda step: not names.isdisjoint(step.names))
-    numbers = [i for i in failed.suspects(made[:1]) if trace.steps[i].kind is StepKind.NUMBER]
+    unknown = sorted(trace.behind(made[:1]) - failed.good)
+    numbers = [index for index in unknown if trace.steps[index].kind is StepKind.NUMBER]
     return _at(Reason.FIRST_WRONG if numbers else Reason.PARAMETER, trace, [*numbers[:1], *made])
 
 
