@@ -35,6 +35,7 @@ benchmarks: $(ENV)
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/experiments.py
 	$(BIN)/python benchmarks/diagnoses.py
+	$(BIN)/python benchmarks/unseen.py
 
 $(ENV): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -5,7 +5,7 @@ It also judges each named mistake with its own fingerprint withheld, as if it we
 
 import argparse
 import secrets
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
@@ -21,13 +21,16 @@ from grader.lessons.library import installed
 WITHHELD = "with its fingerprint withheld"
 
 
-def measure(name: str, seed: int) -> Counter[str]:
+def measure(name: str, seed: int) -> tuple[Counter[str], dict[str, float]]:
+    """The counts, and each entry's credit."""
     torch.set_num_threads(1)
     library = installed()
     key = RecordedKey(library, library.lesson(name), seed, run_once())
     counts: Counter[str] = Counter()
+    earned = {}
     for result in audit_results(library, key):
         variant, verdict = result.variant, result.verdict
+        earned[variant.id] = verdict.credit
         if result.fault:
             print(f"{name}, seed {seed}: {variant.id} {result.fault}", flush=True)
         if isinstance(variant, RightAnswer):
@@ -37,7 +40,7 @@ def measure(name: str, seed: int) -> Counter[str]:
         counts.update({"mistakes given their diagnosis": result.fault is None})
         if isinstance(variant, Mistake):
             counts.update([WITHHELD, f"{WITHHELD}: {kind_if_unknown(key, variant)}"])
-    return counts
+    return counts, earned
 
 
 def kind_if_unknown(key: RecordedKey, mistake: Mistake) -> str:
@@ -57,12 +60,19 @@ def main() -> None:
     seeds = [secrets.randbits(64) for _ in range(options.seeds)]
     with ProcessPoolExecutor(options.jobs) as pool:
         runs = [pool.submit(measure, name, seed) for seed, name in product(seeds, options.lessons)]
-        total = sum((run.result() for run in runs), Counter[str]())
+        total, earned = Counter[str](), defaultdict[str, set[float]](set)
+        for counts, each in (run.result() for run in runs):
+            total += counts
+            for entry, credit in each.items():
+                earned[entry].add(credit)
+    varying = {entry: sorted(each) for entry, each in earned.items() if len(each) > 1}
+    print(f"{len(varying)} of {len(earned)} entries' credit depends on the seed: {varying}")
     print(f"Over {options.seeds} secret seeds:")
     for label, count in sorted(total.items()):
         print(f"{count:7,}  {label}")
     flawless = (
-        total["mistakes given their diagnosis"] == total["mistakes"]
+        not varying
+        and total["mistakes given their diagnosis"] == total["mistakes"]
         and total["right answers accepted"] == total["right answers"]
     )
     raise SystemExit(0 if flawless else 1)

@@ -16,6 +16,7 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
 
 from grader import check, start_lesson
+from grader.checking.catalogue import Mistake, load_catalogue
 from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, Lesson
 from grader.lessons.library import installed
 from grader.scoring.scorer import Scorer
@@ -44,7 +45,7 @@ def time_imports() -> tuple[float, float]:
     return statistics.median(torch_s), statistics.median(grader_s)
 
 
-def time_check(answer: object) -> float:
+def time_check(answer: object, passes: bool = True) -> float:
     """The median of warm calls, rendering included."""
     seconds = []
     for _ in range(1 + REPEATS):
@@ -53,7 +54,7 @@ def time_check(answer: object) -> float:
             result = check(answer)
         result._repr_html_()
         seconds.append(time.perf_counter() - start)
-        assert result.passed, result.diagnosis
+        assert result.passed == passes, result.diagnosis
     return statistics.median(seconds[1:])
 
 
@@ -64,6 +65,15 @@ def time_checks(lesson: Lesson) -> dict[str, float]:
     if CHECKPOINT in lesson.exercises:
         answers[CHECKPOINT] = library.solutions / lesson.name / CHECKPOINT_FILE
     return {name: time_check(answer) for name, answer in answers.items()}
+
+
+def time_failing_checks(lesson: Lesson) -> dict[str, float]:
+    """Of each exercise's first known mistake, with its trace."""
+    library, first = installed(), dict[str, Mistake]()
+    for mistake in load_catalogue(library, lesson).mistakes:
+        if isinstance(mistake, Mistake) and mistake.exercise in lesson.code_names:
+            first.setdefault(mistake.exercise, mistake)
+    return {n: time_check(m.program(library, lesson).load(), False) for n, m in first.items()}
 
 
 def time_run_all(folder: Path, lesson: Lesson) -> tuple[float, float]:
@@ -106,13 +116,14 @@ def main() -> None:
             shutil.copy(library.worked_notebook(lesson), work / lesson.name)
         for lesson in map(library.lesson, options.lessons):
             with contextlib.chdir(work / lesson.name):
-                checks = time_checks(lesson)
+                checks, failing = time_checks(lesson), time_failing_checks(lesson)
             slowest = max(checks, key=checks.__getitem__)
             run_all, peak_gb = time_run_all(work / lesson.name, lesson)
             print(
                 f"{lesson.name:20} Run All {run_all:5.1f} s ({run_all / torch_s:.1f} imports)"
                 f" {peak_gb:.1f} GB   grading {time_grading(scorer, lesson):.2f} s"
-                f"   slowest check {checks[slowest]:.2f} s ({slowest})",
+                f"   slowest check {checks[slowest]:.2f} s ({slowest})"
+                f"   failing {max(failing.values()):.2f} s",
                 flush=True,
             )
 

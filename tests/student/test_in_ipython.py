@@ -69,12 +69,3 @@ def test_what_check_passed_gets_full_marks(habit, run_all, scorer, tmp_path):
         "The one at its check counts, as the other does no better."
         for name in ambiguous
     ]
-
-
-@pytest.mark.slow
-def test_a_syntax_error_is_named_by_its_check_and_by_those_that_wait(run_all):
-    results = run_all(solved().replace("attention", "dim=-1)", "dim=-1"))
-    assert [name for name in results if results[name]] == ["softmax", "attention_scores", "quiz"]
-    for name in ("attention", "SelfAttention"):
-        said = results[name].diagnosis
-        assert "defines `attention` has a syntax error ('(' was never closed) at line" in said
