@@ -151,10 +151,9 @@ LISTING_SENTENCES: dict[str, str] = {
     "loop": "Does the loop at → take the right number of steps?",
     "branch": "Start at →: it runs in this test, and not in the one before, which passes.",
     "wrong result": "→ makes the result. Does it use the right values, and is a step missing?",
-    "other suspects": "If that line is as you meant it, try those with a question mark.",
+    "other suspects": "If the line at → is as you meant it, try those with a question mark.",
     "good": "✓ marks a value that a right answer computes too.",
-    "reaches": "Of the lesson's steps, your code reaches {last}. The checker doesn't find the next "
-    "among your values: {missing}.",
-    "misses": "The checker doesn't find the first of the lesson's steps among your values: "
-    "{missing}.",
+    "reaches": "Of the lesson's steps, your code reaches {}.",
+    "missing": "The checker doesn't find this step among your values: {}.",
+    "misplaced": "For {}, you have the right numbers, arranged differently.",
 }

@@ -155,9 +155,15 @@ def test_the_listing_shows_what_is_right_and_what_is_missing(checked):
     lines = verdict.listing.lines
     assert [line.mark for line in lines] == list(map(LineMark, " ✓→ "))
     assert lines[1].beside == lines[2].beside != ""
-    assert "the next among your values: the scaled" in verdict.listing.explanation
+    assert "this step among your values: the scaled" in verdict.listing.explanation
     assert f"→     {verdict.lines[0]}" in as_text(verdict)
     assert html.escape(verdict.lines[0]) in as_html(verdict)
+
+
+def test_a_step_is_not_reached_by_its_numbers_in_other_places(checked):
+    verdict = checked("MultiHeadAttention", {"merge_heads(heads)": "merge_heads(heads.flip(-3))"})
+    assert "reaches the merged heads" not in verdict.listing.explanation
+    assert "For the merged heads, you have the right numbers" in verdict.listing.explanation
 
 
 def test_nothing_of_a_reference_is_shown(checked, library):

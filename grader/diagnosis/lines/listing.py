@@ -1,5 +1,6 @@
 """The student's own code, with the shape that each line gives and the lines to look at."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -16,11 +17,11 @@ _ABOUT_VALUES = (Reason.FIRST_WRONG, Reason.OTHER_NUMBER, Reason.WRONG_RESULT)
 def list_code(pointer: Pointer, failed: Comparison) -> Listing:
     lines = list(_lines(pointer, failed))
     marks = {line.mark for line in lines}
-    kinds = [pointer.reason.name.lower().replace("_", " ")]
-    kinds += ["other suspects"] * (LineMark.SUSPECT in marks) + ["good"] * (LineMark.GOOD in marks)
-    sentences = [LISTING_SENTENCES[kind] for kind in kinds]
+    sentences = [LISTING_SENTENCES[pointer.reason.name.lower().replace("_", " ")]]
     if pointer.reason in _ABOUT_VALUES and not failed.right.is_random:
         sentences += _how_far(failed, pointer.call)
+    sentences += [LISTING_SENTENCES["other suspects"]] * (LineMark.SUSPECT in marks)
+    sentences += [LISTING_SENTENCES["good"]] * (LineMark.GOOD in marks)
     return Listing(failed.trace.calls[pointer.call].text, tuple(lines), " ".join(sentences))
 
 
@@ -51,7 +52,9 @@ def _results(trace: Trace, steps: list[int]) -> list[int]:
     """Of one line's steps, those that it assigns, or else the last, unless that is an argument."""
     last = trace.steps[steps[-1]]
     is_argument = not last.expression and "return" not in trace.lines[last.line].text
-    return [index for index in steps if trace.steps[index].names] or steps[-1:] * (not is_argument)
+    words = re.findall(r"[\w.]+", trace.lines[last.line].text)
+    assigned = [index for word in words for index in steps if word in trace.steps[index].names]
+    return list(dict.fromkeys(assigned)) or steps[-1:] * (not is_argument)
 
 
 def _window(pointer: Pointer, failed: Comparison) -> list[int]:
@@ -70,14 +73,17 @@ def _window(pointer: Pointer, failed: Comparison) -> list[int]:
 def _how_far(failed: Comparison, call: int) -> list[str]:
     """The last of the lesson's milestones that the answer reaches, and the one after it."""
     steps = [step for step in failed.trace.steps if step.call <= call and step.summary]
-    reached: dict[str, bool] = {}
+    found: dict[str, int] = {}  # how many of a summary's four numbers some step has
     for words, at, summary in failed.right.milestones:
-        if at == call and not reached.get(words):
-            reached[words] = any(failed.matcher.near(s, [summary])[0, :3].all() for s in steps)
-    names = list(reached)
-    done = max((place + 1 for place, words in enumerate(names) if reached[words]), default=0)
-    if done == len(names):
+        if at == call:
+            matches = (failed.matcher.near(step, [summary])[0] for step in steps)
+            counts = [3 + int(match[3]) for match in matches if match[:3].all()]
+            found[words] = max([found.get(words, 0), *counts])
+    names = list(found)
+    done = max((place + 1 for place, words in enumerate(names) if found[words] == 4), default=0)
+    # Numbers in a layout of their own may be right, and a later milestone then shows it.
+    if done == len(names) or any(found[words] for words in names[done + 1 :]):
         return []
-    if done == 0:
-        return [LISTING_SENTENCES["misses"].format(missing=names[0])]
-    return [LISTING_SENTENCES["reaches"].format(last=names[done - 1], missing=names[done])]
+    kind = "misplaced" if found[names[done]] else "missing"
+    reached = [LISTING_SENTENCES["reaches"].format(names[done - 1])] if done else []
+    return [*reached, LISTING_SENTENCES[kind].format(names[done])]
