@@ -133,11 +133,12 @@ def _at_suspects(failed: Comparison, results: Sequence[int]) -> Pointer | None:
 
 
 def _is_one_part(failed: Comparison, index: int) -> bool:
-    """Whether it is one of several slices that a line takes, or a tensor not yet filled in."""
+    """Whether it is one of several slices that a line takes, or of several writes into a tensor."""
     steps, step = failed.trace.steps, failed.trace.steps[index]
     later = [other for other in steps[index + 1 :] if other.call == step.call]
     if step.kind is StepKind.WRITTEN:
-        return any(other.kind is StepKind.WRITTEN and index in other.parents for other in later)
+        around = [*(steps[i] for i in step.parents), *(s for s in later if index in s.parents)]
+        return any(other.kind is StepKind.WRITTEN for other in around)
     is_slice = any(failed.is_slice(index, parent) for parent in step.parents)
     return is_slice and any(
         other.expression == step.expression and set(other.parents) & set(step.parents)
