@@ -9,7 +9,7 @@ from typing import Any
 from grader.files import read_versioned, write_whole
 from grader.scoring.score import GRADED
 
-FORMAT = 1
+FORMAT = 2  # 1 has no `work` and no `earlier_marks`
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,14 @@ class GradingRecord:
     student: str
     status: str = GRADED  # or why not
     stamp: str = ""  # of the work and the tests; empty until the result is stored whole
-    notebook: str = ""  # a digest of the one in autograded/
+    notebook: str = ""  # a digest of those in autograded/
     exercises: dict[str, dict[str, Any]] = field(default_factory=dict)
     repairs: list[str] = field(default_factory=list)
     concerns: list[str] = field(default_factory=list)
     answers: dict[str, str] = field(default_factory=dict)  # a digest of each, by grade_id
     checkpoint: str = ""  # its digest
+    work: str = ""  # a digest of the attempt that the marks are for
+    earlier_marks: dict[str, dict[str, Any]] = field(default_factory=dict)  # given to another
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,24 @@
 The record loses its stamp first and gets the new one last, so half a result is graded again.
 """
 
+import json
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 
-from nbformat import NotebookNode
+from nbformat import NotebookNode, from_dict
 from nbgrader.api import Gradebook
 
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import MAX_ID_LENGTH
-from grader.classroom.course.side_files import (
-    EXCHANGE_FILES,
-    TIMESTAMP,
-    exchange_file,
-    time_handed_in,
-)
-from grader.classroom.grade.submission_grader import GradedSubmission, as_bytes
+from grader.classroom.course.side_files import EXCHANGE_FILES, exchange_file, time_handed_in
+from grader.classroom.grade.submission_grader import GradedSubmission, answer_digests, as_bytes
+from grader.classroom.marking import earlier_marks
 from grader.classroom.marking.feedback import feedback_page
-from grader.classroom.marking.gradebook import LessonGradebook
+from grader.classroom.marking.gradebook import Entry, set_automatic_marks
+from grader.classroom.marking.standing import Standing, Standings
 from grader.diagnosis.verdict import VerdictKind
 from grader.files import write_whole
 from grader.lessons.lesson import Lesson
@@ -37,69 +36,106 @@ class SummaryRow:
     concerns: list[str]
     before: float | None = None  # the autograded points
     after: float | None = None
+    total: float | None = None  # with manual marks and the penalty
     is_unchanged: bool = False
     is_graders_fault: bool = False
 
 
 class ResultStore:
-    def __init__(self, setup: Setup, gradebook: Gradebook, lesson: Lesson) -> None:
-        self.book = LessonGradebook(gradebook, lesson.name, setup)
+    def __init__(self, setup: Setup, gradebook: Gradebook, lesson: Lesson | str) -> None:
+        """`lesson` may be the name of any assignment."""
+        self._name = lesson if isinstance(lesson, str) else lesson.name
+        self._standings = Standings(setup, gradebook, self._name)
+        self.book = self._standings.book
         self._setup = setup
-        self._lesson = lesson
-        self._records = GradingRecords(setup.course.records / lesson.name)
+        self._lesson = setup.course.library.lessons.get(self._name)
+        self._records = GradingRecords(setup.course.records / self._name)
 
     def store(self, graded: GradedSubmission) -> SummaryRow:
         record, student = graded.record, graded.record.student
-        if graded.notebook is None:
+        if not graded.notebooks:
             return self._not_graded(graded)
-        earlier = self._records.read(student) or GradingRecord(student)
+        cells, entry = self.book.cells(graded.notebooks), self.book.entries(student).get(student)
+        before = self._standings.of(student).autograded if entry else None
+        earlier = self._earlier_record(student)
+        record = replace(record, answers=answer_digests(cells))
+        doubted = self._earlier_marks(entry, list(cells), earlier, record) if entry else {}
+        record = replace(record, earlier_marks=doubted)
         if not graded.is_unchanged:
-            self._records.write(replace(earlier, stamp=""))
-            self._write(student, "autograded", ".ipynb", as_bytes(graded.notebook))
-        timestamp, concerns = self._timestamp(student)
-        rewritten = [
-            name for name, was in earlier.answers.items() if record.answers.get(name) != was
-        ]
+            self._records.write(replace(earlier, stamp="", earlier_marks=doubted))
+            files = {f"{name}.ipynb": as_bytes(each) for name, each in graded.notebooks.items()}
+            self._write(student, "autograded", graded.other_files | files)
+        entry = entry or self.book.new_entry(student)
         attempted = [
             n for n, each in record.exercises.items() if each["rung"] != VerdictKind.NOT_STARTED
         ]
-        before, after = self.book.save(student, graded.notebook, timestamp, rewritten, attempted)
-        self.write_feedback(student, graded.notebook)
-        if not graded.is_unchanged:
+        set_automatic_marks(entry, cells, attempted)
+        for cell in doubted:
+            entry.grades[cell].needs_manual_grade = True
+        entry.work.timestamp = time_handed_in(self._setup.folder("submitted", self._name, student))
+        standing = self._standings.of(student, record)  # which commits
+        self._write_pages(standing, graded.notebooks)
+        if not graded.is_unchanged or record != earlier:
             self._records.write(record)
-        concerns += record.concerns
         return SummaryRow(
-            student, record.status, record.repairs, concerns, before, after, graded.is_unchanged
+            student,
+            record.status,
+            record.repairs,
+            standing.concerns,
+            before,
+            standing.autograded,
+            standing.total,
+            graded.is_unchanged,
         )
 
     def write_feedback(self, student: str, notebook: NotebookNode) -> None:
-        if marks := self.book.read(student):
-            page = feedback_page(notebook, self._lesson, marks)
-            self._write(student, "feedback", ".html", page.encode(errors="replace"))
+        if (standing := self._standings.of(student)).is_graded:
+            self._write_pages(standing, {self._name: notebook})
+
+    def _write_pages(self, standing: Standing, notebooks: Mapping[str, NotebookNode]) -> None:
+        if self._lesson and list(notebooks) == [self._name]:
+            page = feedback_page(notebooks[self._name], self._lesson, standing)
+            pages = {f"{self._name}.html": page.encode(errors="replace")}
+            self._write(standing.student, "feedback", pages)
+
+    def _earlier_record(self, student: str) -> GradingRecord:
+        """Without one, the notebooks in autograded/ show what was marked."""
+        if record := self._records.read(student):
+            return record
+        notebooks = {}
+        for path in self._setup.folder("autograded", self._name, student).glob("*.ipynb"):
+            with suppress(OSError, ValueError):
+                notebooks[path.stem] = from_dict(json.loads(path.read_bytes()))
+        return GradingRecord(student, answers=answer_digests(self.book.cells(notebooks)))
+
+    @staticmethod
+    def _earlier_marks(
+        entry: Entry, cells: list[str], earlier: GradingRecord, record: GradingRecord
+    ) -> earlier_marks.EarlierMarks:
+        rewritten = [n for n, was in earlier.answers.items() if record.answers.get(n) != was]
+        is_another = earlier.work != record.work if earlier.work else bool(rewritten)
+        given = earlier_marks.given_so_far(entry, cells, rewritten) if is_another else {}
+        return earlier_marks.not_looked_at(entry, earlier) | given
 
     def _not_graded(self, graded: GradedSubmission) -> SummaryRow:
         student, status = graded.record.student, graded.record.status
         concerns = []
         if len(student) <= MAX_ID_LENGTH and student.isprintable():
             self.book.enrol(student)
-            earlier = self._records.read(student) or GradingRecord(student)
-            self._records.write(GradingRecord(student, status, answers=earlier.answers))
-            if self.book.read(student):
-                concerns.append("The gradebook still has the marks of an earlier grading.")
+            was = self._earlier_record(student)
+            kept = replace(graded.record, work=was.work, answers=was.answers)
+            self._records.write(replace(kept, earlier_marks=was.earlier_marks))
+            concerns = [note for note in self._standings.of(student).concerns if note != status]
         return SummaryRow(student, status, [], concerns, is_graders_fault=graded.is_graders_fault)
 
-    def _timestamp(self, student: str) -> tuple[datetime | None, list[str]]:
-        folder = self._setup.folder("submitted", self._lesson.name, student)
-        time = time_handed_in(folder)
-        is_damaged = time is None and exchange_file(folder / TIMESTAMP).strip()
-        return time, [f"Its {TIMESTAMP} holds no time, so lateness is unknown."] * bool(is_damaged)
-
-    def _write(self, student: str, step: str, suffix: str, content: bytes) -> None:
-        folder = self._setup.folder(step, self._lesson.name, student)
-        submitted = self._setup.folder("submitted", self._lesson.name, student)
-        files = {name: exchange_file(submitted / name) for name in EXCHANGE_FILES}
-        for name, data in (files | {self._lesson.name + suffix: content}).items():
-            if data:
+    def _write(self, student: str, step: str, files: Mapping[str, bytes]) -> None:
+        folder = self._setup.folder(step, self._name, student)
+        submitted = self._setup.folder("submitted", self._name, student)
+        beside = {name: exchange_file(submitted / name) for name in EXCHANGE_FILES}
+        for name, data in {**files, **beside}.items():
+            if name in beside and not data:  # an earlier attempt's would misdirect the feedback
+                (folder / name).unlink(missing_ok=True)
+            else:
                 write_whole(folder / name, data)
                 self._share(folder / name)
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from nbformat import NotebookNode, from_dict
 from nbgrader.utils import is_solution
 
 from grader.authoring.cells import grade_id
+from grader.classroom.course.attempt_record import work_digest
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import MAX_ID_LENGTH
@@ -31,9 +33,10 @@ from grader.workers.runner import Runner
 @dataclass(frozen=True)
 class GradedSubmission:
     record: GradingRecord
-    notebook: NotebookNode | None = None  # None if it could not be graded
+    notebooks: dict[str, NotebookNode] = field(default_factory=dict)  # none if it was not graded
     is_unchanged: bool = False
     is_graders_fault: bool = False
+    other_files: dict[str, bytes] = field(default_factory=dict)  # for autograded/
 
 
 class SubmissionGrader:
@@ -91,9 +94,8 @@ class SubmissionGrader:
             with suppress(OSError, ValueError):
                 content = (folder / self._lesson.notebook_name).read_bytes()
                 if _digest(content) == record.notebook:
-                    return GradedSubmission(
-                        record, from_dict(json.loads(content)), is_unchanged=True
-                    )
+                    notebooks = {self._lesson.name: from_dict(json.loads(content))}
+                    return GradedSubmission(record, notebooks, is_unchanged=True)
         return None
 
     def _afresh(self, student: str, folder: Path, stamp: str) -> GradedSubmission:
@@ -102,7 +104,6 @@ class SubmissionGrader:
         notebook = rebuild(self._template, submission.notebook.cells)
         self._instructor_tests.run(notebook)
         write_score(notebook, score)
-        answers = filter(is_solution, notebook.cells)
         record = GradingRecord(
             student,
             stamp=stamp,
@@ -110,10 +111,15 @@ class SubmissionGrader:
             exercises=_exercises(score),
             repairs=score.repairs,
             concerns=score.concerns,
-            answers={str(grade_id(cell)): _digest(cell.source.encode()) for cell in answers},
+            work=work_digest(folder),
             checkpoint=checkpoint_digest(submission.checkpoint) if submission.checkpoint else "",
         )
-        return GradedSubmission(record, notebook)
+        return GradedSubmission(record, {self._lesson.name: notebook})
+
+
+def answer_digests(cells: Mapping[str, NotebookNode]) -> dict[str, str]:
+    answers = {name: "".join(cell.source) for name, cell in cells.items() if is_solution(cell)}
+    return {name: _digest(source.encode()) for name, source in answers.items()}
 
 
 def as_bytes(notebook: NotebookNode) -> bytes:

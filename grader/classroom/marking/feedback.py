@@ -7,8 +7,8 @@ from nbformat import NotebookNode
 from nbgrader.utils import is_grade, is_solution, is_task
 
 from grader.authoring.cells import grade_id, is_test
-from grader.classroom.marking.gradebook import Marks
 from grader.classroom.marking.pages import render
+from grader.classroom.marking.standing import Standing
 from grader.lessons.lesson import QUIZ, Lesson
 
 
@@ -24,7 +24,7 @@ class _Part:
     answer: str = ""
 
 
-def feedback_page(notebook: NotebookNode, lesson: Lesson, marks: Marks) -> str:
+def feedback_page(notebook: NotebookNode, lesson: Lesson, marks: Standing) -> str:
     exercises = {exercise.test_cell: name for name, exercise in lesson.exercises.items()}
     parts: dict[str, _Part] = {}
     for cell in notebook.cells:

@@ -1,48 +1,69 @@
-"""One notebook's marks in nbgrader's gradebook: each student's are written in one transaction."""
+"""One assignment's rows in nbgrader's gradebook. nbgrader's own methods take a query a cell."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from nbformat import NotebookNode
 from nbgrader import api
-from nbgrader.preprocessors import AssignLatePenalties
 from nbgrader.utils import compute_checksum, determine_grade, is_grade, is_solution
 from sqlalchemy import select
 
 from grader.authoring.cells import grade_id
-from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.marking import late_penalty
 
 
-@dataclass(frozen=True)
-class Marks:
-    """One student's points and comments for one lesson, each by its cell's grade_id."""
+@dataclass
+class Entry:
+    """One student's rows. Cells go by their `label`."""
 
-    student: str
-    name: str
-    points: dict[str, float | None]  # None until somebody marks it
-    comments: dict[str, str]
-    penalty: float
+    work: api.SubmittedAssignment
+    notebooks: dict[str, api.SubmittedNotebook] = field(default_factory=dict)
+    grades: dict[str, Any] = field(default_factory=dict)
+    comments: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def total(self) -> float:
-        return max(sum(filter(None, self.points.values())) - self.penalty, 0.0)
+    def points(self) -> dict[str, float | None]:
+        return {cell: _final_mark(grade) for cell, grade in self.grades.items()}
+
+    def scores(self) -> dict[str, float]:
+        """Each notebook's points."""
+        marks = [(grade.notebook_id, _final_mark(grade) or 0) for grade in self.grades.values()]
+        return {
+            name: round(sum(mark for place, mark in marks if place == row.id), 6)
+            for name, row in sorted(self.notebooks.items())
+        }
+
+    def manual_comments(self) -> dict[str, str]:
+        return {cell: x.manual_comment for cell, x in self.comments.items() if x.manual_comment}
+
+    def show(self, time: datetime | None, penalties: Mapping[str, float]) -> None:
+        """Set what nbgrader's own pages and API show. An equal value causes no write."""
+        self.work.timestamp = time
+        for name, row in self.notebooks.items():
+            if (row.late_submission_penalty or 0) != penalties.get(name, 0):
+                row.late_submission_penalty = penalties.get(name)
 
 
-class LessonGradebook:
-    """Reads and writes one lesson's marks. nbgrader's own methods would load the whole class."""
-
-    def __init__(self, gradebook: api.Gradebook, name: str, setup: Setup) -> None:
-        config, self._course = setup.config, setup.course
+class AssignmentGradebook:
+    def __init__(self, gradebook: api.Gradebook, name: str) -> None:
         self._session = gradebook.db
         self._session().expire_on_commit = False
-        self._notebook = gradebook.find_notebook(name, name)
-        tasks = self._notebook.task_cells
-        self._graded = {cell.id: cell.name for cell in [*self._notebook.grade_cells, *tasks]}
-        self._answers = {cell.id: cell.name for cell in [*self._notebook.solution_cells, *tasks]}
-        self._lateness = AssignLatePenalties(config=config).plugin_class(config=config)
+        self._assignment = gradebook.find_assignment(name)
+        self._notebooks = {each.id: each for each in self._assignment.notebooks}
+        notebooks = self._notebooks.values()
+        self._graded = {c.id: c for n in notebooks for c in [*n.grade_cells, *n.task_cells]}
+        self._answers = {c.id: c for n in notebooks for c in [*n.solution_cells, *n.task_cells]}
+        self._labels = {
+            key: self.label(cell.notebook.name, cell.name)
+            for key, cell in (self._graded | self._answers).items()
+        }
+
+    def label(self, notebook: str, cell: str) -> str:
+        return f"{notebook}/{cell}" if len(self._notebooks) > 1 else cell
+
+    @property
+    def maxima(self) -> dict[str, float]:
+        return {self._labels[key]: cell.max_score for key, cell in self._graded.items()}
 
     def knows(self, student: str) -> bool:
         return self._session.get(api.Student, student) is not None
@@ -52,98 +73,86 @@ class LessonGradebook:
             self._session.add(api.Student(id=student))
             self._session.commit()
 
-    def save(
-        self,
-        student: str,
-        notebook: NotebookNode,
-        timestamp: datetime | None,
-        rewritten: Collection[str],
-        attempted: Collection[str],
-    ) -> tuple[float | None, float]:
-        """Keeps manual marks and comments. Returns the autograded total, before and after.
+    def names(self, student: str | None = None) -> dict[str, str]:
+        query = select(api.Student.id, api.Student.first_name, api.Student.last_name)
+        rows = self._session.execute(query.filter_by(id=student) if student else query)
+        return {key: " ".join(filter(None, names)) for key, *names in rows}
 
-        `rewritten` names the answers that have changed, and `attempted` those found in any cell.
-        """
-        submission, entry = self._rows(student) or self._new_rows(student)
-        grades, comments = self._by_cell(api.Grade, entry), self._by_cell(api.Comment, entry)
-        scores = [grade.auto_score for grade in grades.values() if grade.auto_score is not None]
-        for cell in notebook.cells:
-            name = grade_id(cell) or ""
-            if is_grade(cell):
-                _mark(grades[name], determine_grade(cell)[0], name in rewritten)
-            if is_solution(cell):
-                is_blank = cell.metadata.nbgrader.get("checksum") == compute_checksum(cell)
-                says_nothing = is_blank and name not in attempted
-                comments[name].auto_comment = "No response." if says_nothing else None
-        submission.timestamp = timestamp or submission.timestamp
-        entry.late_submission_penalty = self._penalty(submission, grades.values())
-        self._session.commit()
-        after = sum(grade.auto_score or 0 for grade in grades.values())
-        return round(sum(scores), 6) if scores else None, round(after, 6)
-
-    def read(self, student: str) -> Marks | None:
-        if (rows := self._rows(student)) is None:
-            return None
-        person, entry = self._session.get(api.Student, student), rows[1]
-        grades, comments = self._by_cell(api.Grade, entry), self._by_cell(api.Comment, entry)
-        return Marks(
-            student,
-            " ".join(filter(None, (person.first_name, person.last_name))),
-            {name: final_mark(grade) for name, grade in grades.items()},
-            {name: each.manual_comment for name, each in comments.items() if each.manual_comment},
-            self._penalty(rows[0], grades.values()) or 0.0,
+    def entries(self, student: str | None = None) -> dict[str, Entry]:
+        """This student's or else everybody's, in three queries."""
+        work, notebook = api.SubmittedAssignment, api.SubmittedNotebook
+        query = select(work, notebook).where(
+            work.assignment_id == self._assignment.id,
+            # Naming the notebooks and cells lets the database use its indexes.
+            notebook.notebook_id.in_(self._notebooks),
+            notebook.assignment_id == work.id,
+            *([work.student_id == student] if student else []),
         )
+        entries: dict[str, Entry] = {}
+        owners = {}
+        for submission, row in self._rows(query):
+            owners[row.id] = entries.setdefault(submission.student_id, Entry(submission))
+            owners[row.id].notebooks[self._notebooks[row.notebook_id].name] = row
+        for table, cells in ((api.Grade, self._graded), (api.Comment, self._answers)):
+            query = select(table).where(table.cell_id.in_(cells))
+            query = query.where(table.notebook_id.in_(owners)) if student else query
+            for (row,) in self._rows(query) if owners else ():
+                if entry := owners.get(row.notebook_id):  # or it was graded since the first query
+                    rows = entry.grades if table is api.Grade else entry.comments
+                    rows[self._labels[row.cell_id]] = row
+        return entries
 
-    def _rows(self, student: str) -> tuple[api.SubmittedAssignment, api.SubmittedNotebook] | None:
-        query = select(api.SubmittedAssignment, api.SubmittedNotebook).where(
-            api.SubmittedAssignment.assignment_id == self._notebook.assignment_id,
-            api.SubmittedAssignment.student_id == student,
-            api.SubmittedNotebook.notebook_id == self._notebook.id,
-            api.SubmittedNotebook.assignment_id == api.SubmittedAssignment.id,
-        )
-        row = self._session.execute(query).first()
-        return (row[0], row[1]) if row else None
-
-    def _new_rows(self, student: str) -> tuple[api.SubmittedAssignment, api.SubmittedNotebook]:
-        submission = api.SubmittedAssignment(
-            assignment_id=self._notebook.assignment_id, student_id=student
-        )
-        entry = api.SubmittedNotebook(notebook_id=self._notebook.id, assignment=submission)
-        entry.grades = [api.Grade(cell_id=cell) for cell in self._graded]
-        entry.comments = [api.Comment(cell_id=cell) for cell in self._answers]
+    def new_entry(self, student: str) -> Entry:
         if not self.knows(student):
             self._session.add(api.Student(id=student))
-        self._session.add(submission)
+        work = api.SubmittedAssignment(assignment_id=self._assignment.id, student_id=student)
+        entry = Entry(work)
+        for key, notebook in self._notebooks.items():
+            row = api.SubmittedNotebook(notebook_id=key, assignment=work)
+            graded = [c.id for c in self._graded.values() if c.notebook_id == key]
+            answers = [c.id for c in self._answers.values() if c.notebook_id == key]
+            row.grades = [api.Grade(cell_id=cell) for cell in graded]
+            row.comments = [api.Comment(cell_id=cell) for cell in answers]
+            entry.notebooks[notebook.name] = row
+            entry.grades |= {self._labels[grade.cell_id]: grade for grade in row.grades}
+            entry.comments |= {self._labels[comment.cell_id]: comment for comment in row.comments}
+        self._session.add(work)
         self._session.flush()
-        return submission, entry
+        return entry
 
-    def _by_cell(self, table: Any, entry: api.SubmittedNotebook) -> dict[str, Any]:
-        """The entry's grades or comments, each by its cell's grade_id."""
-        cells = self._graded if table is api.Grade else self._answers
-        # Naming the cells lets the database use its index, however large the class.
-        query = select(table).where(table.cell_id.in_(cells), table.notebook_id == entry.id)
-        return {cells[row.cell_id]: row for row in self._session.scalars(query)}
+    def cells(self, notebooks: Mapping[str, NotebookNode]) -> dict[str, NotebookNode]:
+        """Those that have an id, by label and in order."""
+        return {
+            self.label(name, str(grade_id(cell))): cell
+            for name, notebook in notebooks.items()
+            for cell in notebook.cells
+            if grade_id(cell)
+        }
 
-    def _penalty(
-        self, submission: api.SubmittedAssignment, grades: Collection[api.Grade]
-    ) -> float | None:
-        if not late_penalty.days_late(self._course, submission):
-            return None
-        score = sum(final_mark(grade) or 0 for grade in grades)
-        if (penalty := late_penalty.penalty(self._course, submission, score)) is not None:
-            return penalty
-        seconds = submission.total_seconds_late
-        penalty = self._lateness.late_submission_penalty(submission.student_id, score, seconds)
-        return None if penalty is None else min(max(penalty, 0), score)
+    def commit(self) -> None:
+        self._session.commit()
+
+    def _rows(self, query: Any) -> Any:
+        # Afresh, since somebody may be marking in Formgrader meanwhile.
+        return self._session.execute(query.execution_options(populate_existing=True))
 
 
-def _mark(grade: api.Grade, score: float | None, is_rewritten: bool) -> None:
-    """A manual mark needs another look only if what it was given for has changed."""
-    if score != grade.auto_score or is_rewritten:
-        grade.needs_manual_grade = score is None or grade.manual_score is not None
-    grade.auto_score = score
+def set_automatic_marks(
+    entry: Entry, cells: Mapping[str, NotebookNode], attempted: Collection[str]
+) -> None:
+    """Keeps manual marks and comments. `attempted` names the answers found in any cell."""
+    for label, cell in cells.items():
+        if is_grade(cell):
+            grade, score = entry.grades[label], determine_grade(cell)[0]
+            if score != grade.auto_score:
+                grade.needs_manual_grade = score is None or grade.manual_score is not None
+            grade.auto_score = score
+        if is_solution(cell):
+            is_blank = cell.metadata.nbgrader.get("checksum") == compute_checksum(cell)
+            says_nothing = is_blank and grade_id(cell) not in attempted
+            entry.comments[label].auto_comment = "No response." if says_nothing else None
 
 
-def final_mark(grade: api.Grade) -> float | None:
+def _final_mark(grade: api.Grade) -> float | None:
     points = grade.auto_score if grade.manual_score is None else grade.manual_score
     return None if points is None else points + (grade.extra_credit or 0)

@@ -1,27 +1,88 @@
-"""What handing in late costs."""
+"""What handing in late costs, and how that figure is reached."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 
 from nbgrader.api import SubmittedAssignment
+from nbgrader.preprocessors import AssignLatePenalties
 
-from grader.classroom.course.folder import Course
+from grader.classroom.course.clock import Clock
+from grader.classroom.course.nbgrader_setup import Setup
 
 _MINUTES_A_DAY = 24 * 60
 
 
-def days_late(course: Course, work: SubmittedAssignment) -> int:
-    """Each day that has begun since the deadline, once the grace period is over."""
-    if work.timestamp is None or work.assignment.duedate is None:
-        return 0
-    extension = course.extensions.get(work.name, {}).get(work.student_id)
-    due = max(work.duedate, datetime.fromisoformat(extension)) if extension else work.duedate
-    minutes = (work.timestamp - due).total_seconds() // 60  # 23:59 lasts until 23:59:59
-    return math.ceil(minutes / _MINUTES_A_DAY) if minutes > course.grace_minutes else 0
+@dataclass(frozen=True)
+class Lateness:
+    """Of work that came after its deadline and the grace period. Times are in UTC."""
+
+    handed_in: datetime
+    due: datetime  # this student's
+    is_extended: bool
+    days: int  # each that has begun
+    percent_per_day: float | None  # None where nbgrader's late-submission plugin decides
+    score: float  # before the penalty
+    penalties: dict[str, float]  # by notebook, as the gradebook keeps them
+
+    @property
+    def penalty(self) -> float:
+        return round(sum(self.penalties.values()), 6)
+
+    def explanation(self, clock: Clock) -> str:
+        deadline = "the extended deadline" if self.is_extended else "the deadline"
+        days = f"{self.days} day{'s' * (self.days != 1)}"
+        when = (
+            f"Handed in {clock.show(self.handed_in)}, and {deadline} was {clock.show(self.due)}: "
+            f"{days} late, counting each day begun."
+        )
+        cost = f"{self.penalty:g} of the {self.score:g} points"
+        if not self.penalty:
+            return f"{when} That costs nothing."
+        if self.percent_per_day is None:
+            return f"{when} The course's rule for late work takes {cost}."
+        percent = min(self.days * self.percent_per_day, 100)
+        return f"{when} At {self.percent_per_day:g}% a day, that costs {percent:g}%: {cost}."
 
 
-def penalty(course: Course, work: SubmittedAssignment, score: float) -> float | None:
-    """The points that `score` loses, or None if the course leaves that to nbgrader's plugin."""
-    if course.late_percent_per_day is None:
-        return None
-    return round(score * min(days_late(course, work) * course.late_percent_per_day / 100, 1), 2)
+class LateRule:
+    """The course's percentage for each day or, without one, nbgrader's plugin."""
+
+    def __init__(self, setup: Setup, assignment: str) -> None:
+        self._course = setup.course
+        self._extensions = setup.course.extensions.get(assignment, {})
+        self._plugin = AssignLatePenalties(config=setup.config).plugin_class(config=setup.config)
+
+    def apply(
+        self, work: SubmittedAssignment, time: datetime | None, scores: Mapping[str, float]
+    ) -> Lateness | None:
+        """None if the work is not late. `scores` has each notebook's points."""
+        if time is None or work.assignment.duedate is None:
+            return None
+        extension = self._extensions.get(work.student_id)
+        due = max(work.duedate, datetime.fromisoformat(extension)) if extension else work.duedate
+        seconds = (time - due).total_seconds()
+        if (minutes := seconds // 60) <= self._course.grace_minutes:  # 23:59 lasts until 23:59:59
+            return None
+        days, percent = math.ceil(minutes / _MINUTES_A_DAY), self._course.late_percent_per_day
+        if percent is None:
+            penalties = {n: self._ask(work.student_id, x, seconds) for n, x in scores.items()}
+        else:
+            penalties = _shares(scores, min(days * percent / 100, 1))
+        score, is_extended = round(sum(scores.values()), 6), due > work.assignment.duedate
+        return Lateness(time, due, is_extended, days, percent, score, penalties)
+
+    def _ask(self, student: str, score: float, seconds: float) -> float:
+        penalty = self._plugin.late_submission_penalty(student, score, seconds)
+        return float(min(max(penalty or 0, 0), score))
+
+
+def _shares(scores: Mapping[str, float], share: float) -> dict[str, float]:
+    """Rounded so that they add up to the rounded share of the whole."""
+    shares: dict[str, float] = {}
+    so_far = 0.0
+    for notebook, score in scores.items():
+        so_far += score
+        shares[notebook] = round(round(so_far * share, 2) - sum(shares.values()), 2)
+    return shares

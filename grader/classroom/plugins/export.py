@@ -3,12 +3,12 @@
 import csv
 from pathlib import Path
 
-from nbgrader.api import Assignment, Gradebook, Student, SubmittedAssignment
+from nbgrader.api import Assignment, Gradebook, Student
 from nbgrader.plugins import CsvExportPlugin
 
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.marking import late_penalty
 from grader.classroom.marking.escaping import as_harmless_field
+from grader.classroom.marking.standing import Standing, Standings
 
 _COLUMNS = (
     *("assignment", "duedate", "timestamp", "student_id", "last_name", "first_name", "email"),
@@ -27,23 +27,14 @@ class SafeCsvExport(CsvExportPlugin):  # type: ignore[misc]
             sheet.writerow(_COLUMNS)
             for assignment in gradebook.assignments:
                 if assignment.name in assignments or not assignments:
-                    work = {each.student_id: each for each in assignment.submissions}
+                    work = Standings(self._setup, gradebook, assignment.name).of_all()
                     rows = (self._row(assignment, each, work.get(each.id)) for each in chosen)
                     sheet.writerows(map(as_harmless_field, row) for row in rows)
 
-    def _row(
-        self, assignment: Assignment, student: Student, work: SubmittedAssignment | None
-    ) -> list[object]:
+    def _row(self, assignment: Assignment, student: Student, work: Standing | None) -> list[object]:
         scores: tuple[float | None, ...] = (0.0, 0.0, 0.0)  # for nothing handed in
-        submitted = self._setup.folder("submitted", assignment.name, student.id)
-        autograded = self._setup.folder("autograded", assignment.name, student.id)
-        if submitted.is_dir() and not (work and autograded.is_dir()):
-            scores = (None, None, None)
-        elif work:
-            penalty = late_penalty.penalty(self._setup.course, work, work.score)
-            penalty = work.late_submission_penalty if penalty is None else penalty
-            exact = (work.score, penalty, max(work.score - penalty, 0.0))
-            scores = tuple(round(score, 6) for score in exact)
-        when = (assignment.duedate, work.timestamp if work else None)
+        if work:
+            scores = (work.score, work.penalty if work.is_graded else None, work.total)
+        when = (assignment.duedate, work.time if work else None)
         who = (student.id, student.last_name, student.first_name, student.email)
         return [assignment.name, *when, *who, *scores, assignment.max_score]

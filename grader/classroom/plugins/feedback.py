@@ -7,7 +7,7 @@ from nbformat import NotebookNode
 
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.marking.feedback import feedback_page
-from grader.classroom.marking.gradebook import LessonGradebook
+from grader.classroom.marking.standing import Standings
 from grader.errors import LabError
 
 
@@ -22,7 +22,7 @@ class FeedbackExporter(HTMLExporter):
         if lesson is None or lesson.name != names["notebook"]:
             return super().from_notebook_node(nb, resources, **kw)
         with setup.gradebook() as gradebook:
-            marks = LessonGradebook(gradebook, lesson.name, setup).read(names["student"])
-        if marks is None:
+            marks = Standings(setup, gradebook, lesson.name).of(names["student"])
+        if not marks.is_graded:
             raise LabError(f"The gradebook has no marks for {names['student']}. Grade again.")
         return feedback_page(nb, lesson, marks), {**resources, "output_extension": ".html"}

@@ -114,7 +114,7 @@ def test_regrading_runs_only_what_changed_and_keeps_manual_work(new_room):
     assert not any(entry.is_unchanged for entry in room.grade(force=True).rows)
 
     entry = room.grade_one("bob", {"bob.pdf": b"%PDF"})
-    assert "earlier grading" in entry.concerns[0]
+    assert "earlier attempt" in entry.concerns[0]
     assert room.marks()["bob"]["softmax_tests"] == (2, None, False)
 
 
