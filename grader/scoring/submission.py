@@ -45,15 +45,21 @@ def checkpoint_beside(path: Path) -> bytes | None:
         return file.read(CHECKPOINT_BYTES_READ)
 
 
-def _search(
-    path: Path, files: list[ListedFile], library: Library, wanted: Lesson | None
-) -> Submission:
+def notebook_files(files: list[ListedFile]) -> list[ListedFile]:
+    """Raises LabError if there is none, or too many."""
     candidates = [e for e in files if e.name.lower().endswith(_NOTEBOOK_ENDINGS)]
     if not candidates:
         others = ", ".join(str(file.path) for file in files[:5]) or "nothing"
         raise LabError(f"There is no .ipynb file. What was handed in: {others}.")
     if len(candidates) > MAX_CANDIDATES:
         raise LabError(f"There are more than {MAX_CANDIDATES} notebooks.")
+    return candidates
+
+
+def _search(
+    path: Path, files: list[ListedFile], library: Library, wanted: Lesson | None
+) -> Submission:
+    candidates = notebook_files(files)
     best, problems, fitting = None, [], 0
     for file in candidates:
         try:

@@ -1,63 +1,180 @@
-"""Put one attempt into submitted/, and keep the one that it replaces."""
+"""Add an attempt to a student's record, and put the one that counts into submitted/.
+
+The record is written first, and a folder moves in one step, so collecting again mends a kill.
+"""
 
 import shutil
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from enum import StrEnum
-from filecmp import cmp
 from pathlib import Path
 
+from grader.classroom.collect.latest import latest, times_of
+from grader.classroom.course.attempt_record import Attempt, AttemptRecord, work_digest
+from grader.classroom.course.clock import Clock
 from grader.classroom.course.grading_records import GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.course.side_files import LMS_DETAILS, TIMESTAMP, time_handed_in
+from grader.classroom.course.side_files import (
+    EXCHANGE_FILES,
+    LMS_DETAILS,
+    TIMESTAMP,
+    exchange_file,
+    time_handed_in,
+)
+from grader.classroom.grade.own_notebooks import require_gradable
+from grader.errors import LabError
 from grader.files import write_whole
 
 
 class Placed(StrEnum):
     NEW = "new"
     REPLACED = "replaced an earlier attempt"
+    RETIMED = "with another time"
     UNCHANGED = "unchanged"
-    OLDER = "older than the attempt in use"
+    OLDER = "not the attempt in use"
 
 
 def place_attempt(
-    setup: Setup, assignment: str, student: str, incoming: Path, time: datetime | None = None
+    setup: Setup,
+    assignment: str,
+    student: str,
+    incoming: Path,
+    time: datetime | None = None,
+    *,
+    is_correction: bool = False,
+    upload: int = 0,
 ) -> Placed:
-    """Move the folder `incoming`, which is on the course's disk, into place as an attempt."""
-    current = setup.folder("submitted", assignment, student)
-    earlier = setup.course.root / "attempts" / student / assignment  # they are numbered from 1
-    records, is_first = GradingRecords(setup.course.records / assignment), not current.is_dir()
-    if time:
-        (incoming / TIMESTAMP).write_text(f"{time:%Y-%m-%d %H:%M:%S.%f} UTC", encoding="ascii")
-    time, time_in_use = time_handed_in(incoming), time_handed_in(current)
-    if not is_first and _same_work(incoming, current):
-        # The same work counts from the earliest time that is known for it.
-        if time and (time_in_use is None or time < time_in_use):
-            write_whole(current / TIMESTAMP, (incoming / TIMESTAMP).read_bytes())
-            records.remove_stamp(student)
-        return Placed.UNCHANGED
-    is_known = not is_first and any(_same_work(incoming, each) for each in earlier.glob("[0-9]*"))
-    if (time < time_in_use) if time and time_in_use else is_known:
-        if not is_known:
-            _keep(incoming, earlier)
-        return Placed.OLDER
-    records.remove_stamp(student)
-    if not is_first:
-        _keep(current, earlier)
-    current.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(incoming, current)
-    return Placed.NEW if is_first else Placed.REPLACED
+    """Record the folder `incoming`, which is on the course's disk and may be moved away.
+
+    Without `time`, it has that of its timestamp.txt, or none. The caller holds the course's lock.
+    """
+    return _Attempts(setup, assignment, student).add(incoming, time, is_correction, upload)
 
 
-def _keep(attempt: Path, earlier: Path) -> None:
-    earlier.mkdir(parents=True, exist_ok=True)
-    numbers = [int(path.name) for path in earlier.iterdir() if path.name.isdecimal()]
-    shutil.move(attempt, earlier / str(max(numbers, default=0) + 1))
+class _Attempts:
+    def __init__(self, setup: Setup, assignment: str, student: str) -> None:
+        self._setup, self._assignment, self._student = setup, assignment, student
+        self._record = AttemptRecord(setup.course, assignment, student)
+        self._submitted = setup.folder("submitted", assignment, student)
+        self._now = datetime.now(UTC).replace(tzinfo=None)
+        self._lines = self._record.read()
+        self._in_use = work_digest(self._submitted) if self._submitted.is_dir() else None
+        found = [(work_digest(folder), folder) for folder in self._record.others()]
+        found += [] if self._in_use is None else [(self._in_use, self._submitted)]
+        self._folders = dict(found)
+        self._adopt(found)
 
+    def add(
+        self, incoming: Path, time: datetime | None, is_correction: bool, upload: int
+    ) -> Placed:
+        work, time_before = work_digest(incoming), time_handed_in(self._submitted)
+        new = Attempt(work, time or time_handed_in(incoming), self._now, is_correction, upload)
+        self._append(new)
+        self._folders.setdefault(work, incoming)
+        counting, rivals, passed_over = self._choose()
+        if self._record.read() != self._lines:
+            self._record.write(self._lines, counting, [])
+        self._write_side_files(new, incoming)
+        if counting != self._in_use:
+            self._use(counting)
+        if self._folders[work] == incoming:
+            self._set_aside(work)
+        self._record.write(self._lines, counting, [*self._concerns(counting, rivals, passed_over)])
+        if self._in_use is None:
+            return Placed.NEW
+        if counting != self._in_use:
+            return Placed.REPLACED
+        if work != counting:
+            return Placed.OLDER
+        is_same = time_handed_in(self._submitted) == time_before
+        return Placed.UNCHANGED if is_same else Placed.RETIMED
 
-def _same_work(one: Path, other: Path) -> bool:
-    ours, theirs = (
-        {p.relative_to(f) for p in f.rglob("*") if p.is_file()}
-        - {Path(TIMESTAMP), Path(LMS_DETAILS)}
-        for f in (one, other)
-    )
-    return ours == theirs and all(cmp(one / name, other / name, shallow=False) for name in ours)
+    def _adopt(self, found: list[tuple[str, Path]]) -> None:
+        """Record what was put there by hand, or by a release that kept no record."""
+        had_record = bool(self._lines)
+        for work, folder in found:
+            time, known = time_handed_in(folder), [x.time for x in self._lines if x.work == work]
+            is_in_use = folder == self._submitted
+            if not had_record and is_in_use and any(x.time is None for x in self._lines):
+                self._append(Attempt(work, None, self._now))  # it came after those with no time
+            if not known or (time and time not in known):
+                self._append(Attempt(work, time, self._now, had_record and bool(known)))
+
+    def _append(self, new: Attempt) -> None:
+        """Unless it says nothing new, so that collecting a download again changes nothing."""
+        alike = [
+            replace(each, collected=new.collected)
+            for each in self._lines
+            if (each.work, each.is_correction) == (new.work, new.is_correction)
+        ]
+        if new not in (alike[-1:] if new.is_correction else alike):
+            self._lines.append(new)
+
+    def _choose(self) -> tuple[str, list[str], dict[str, str]]:
+        """The latest that can be graded, its rivals, and why each later one can't be."""
+        lines = [each for each in self._lines if each.work in self._folders]
+        last, passed_over = latest(lines), {}
+        while lines and len(self._folders) > 1:
+            work, rivals = latest(lines)
+            try:
+                require_gradable(self._setup, self._assignment, self._folders[work])
+                return work, rivals, passed_over
+            except LabError as error:
+                passed_over[work] = str(error)
+                lines = [each for each in lines if each.work != work]
+        return *last, {}
+
+    def _write_side_files(self, new: Attempt, incoming: Path) -> None:
+        """Work that came twice has one folder, with the time and names of its last coming."""
+        folder, time = self._folders[new.work], times_of(self._lines)[new.work]
+        files = {}
+        last_upload = max(each.upload for each in self._lines if each.work == new.work)
+        if folder != incoming and new.time in (time, None) and new.upload == last_upload:
+            names = [name for name in (*EXCHANGE_FILES, LMS_DETAILS) if name != TIMESTAMP]
+            files = {name: exchange_file(incoming / name) for name in names}
+        if time and time != time_handed_in(folder):
+            files[TIMESTAMP] = f"{time:%Y-%m-%d %H:%M:%S.%f} UTC".encode()
+            if folder == self._submitted:
+                self._outdate_marks()
+        for name, content in files.items():
+            if content and content != exchange_file(folder / name):
+                write_whole(folder / name, content)
+
+    def _use(self, work: str) -> None:
+        self._outdate_marks()
+        if self._in_use is not None:
+            self._set_aside(self._in_use)
+        self._submitted.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self._folders[work], self._submitted)
+        self._folders[work] = self._submitted
+
+    def _set_aside(self, work: str) -> None:
+        number = max((int(path.name) for path in self._record.others()), default=0) + 1
+        shutil.move(self._folders[work], place := self._record.folder / str(number))
+        self._folders[work] = place
+
+    def _outdate_marks(self) -> None:
+        """Only an older grading record needs telling: it doesn't say what work it is for."""
+        records = GradingRecords(self._setup.course.records / self._assignment)
+        if (record := records.read(self._student)) and not record.work:
+            records.remove_stamp(self._student)
+
+    def _concerns(
+        self, counting: str, rivals: list[str], passed_over: dict[str, str]
+    ) -> Iterator[str]:
+        def place(work: str) -> str:
+            return self._folders[work].relative_to(self._setup.course.root).as_posix()
+
+        for work, cause in passed_over.items():
+            yield f"An earlier attempt counts, since {place(work)} can't be graded: {cause}"
+        if rivals:
+            yield (
+                "No time tells whether the attempt that counts is later than "
+                f"{' or '.join(map(place, rivals))}. Collect them again, each with --times SHEET."
+            )
+        own = [each for each in self._lines if each.work == counting]
+        times = sorted({each.time for each in own if each.time})
+        if len(times) > 1 and not any(each.is_correction for each in own):
+            first, last = map(Clock(self._setup.course.timezone).show, (times[0], times[-1]))
+            yield f"The same files came {first} and again {last}. The later time counts."

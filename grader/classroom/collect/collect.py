@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,12 +12,14 @@ from nbgrader.exchange import ExchangeError, ExchangeFactory
 
 from grader.classroom.collect.attempts import Placed, place_attempt
 from grader.classroom.collect.download import require_collectable
+from grader.classroom.course.attempt_record import AttemptRecord, work_digest
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
 from grader.classroom.course.side_files import EXCHANGE_FILES, LmsDetails
 from grader.classroom.lms.file_names import Origin, origin_of
 from grader.errors import LabError
+from grader.plurals import counted
 from grader.reading.file_lists import ListedFile
 from grader.workers.job_output import plain
 
@@ -28,14 +30,26 @@ class CollectSummary:
     unplaced: list[str] = field(default_factory=list)
     late_by_unknown: list[str] = field(default_factory=list)
     untimed: int = 0
+    strangers: list[str] = field(default_factory=list)  # logins that are not on the roster
+    concerns: dict[str, list[str]] = field(default_factory=dict)  # on which attempt counts
+
+    def add(self, setup: Setup, name: str, student: str, placed: Placed) -> None:
+        self.placed[student], self.concerns[student] = placed, []
+        if (record := AttemptRecord(setup.course, name, student)).others() or placed != Placed.NEW:
+            work = work_digest(setup.folder("submitted", name, student))
+            self.concerns[student] = record.concerns(work, is_graded=True)
 
     def lines(self, missing: list[str]) -> Iterator[str]:
         counts = ", ".join(f"{n} {what}" for what, n in Counter(self.placed.values()).items())
-        yield f"Collected work from {len(self.placed)} students" + (
+        yield f"Collected work from {counted(len(self.placed), 'student')}" + (
             f": {counts}." if counts else "."
         )
         if older := [student for student, what in self.placed.items() if what is Placed.OLDER]:
             yield f"Kept in attempts/, and not used: {plain(', '.join(older))}."
+        for student, notes in self.concerns.items():
+            yield from (" ".join(plain(f"{student}: {note}").split()) for note in notes)
+        if self.strangers:
+            yield f"Collected, though not on the roster: {plain(', '.join(self.strangers))}."
         if missing:
             yield f"Nothing yet from {len(missing)}: {plain(', '.join(missing))}."
         if self.late_by_unknown:
@@ -56,10 +70,10 @@ def collect_download(
     for file, origin in _with_origins(files, roster, name, summary):
         time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
         attempts[origin.student, time].append((file, origin))
-    with _staging(setup) as staging:
+    with staging(setup) as place:
         in_order = sorted(attempts, key=lambda key: (key[0], key[1] or datetime.min))
         for number, (student, time) in enumerate(in_order):
-            folder, (file, origin) = staging / str(number), attempts[student, time][0]
+            folder, (file, origin) = place / str(number), attempts[student, time][0]
             if not _stage(attempts[student, time], folder, summary):
                 summary.unplaced += [] if origin.inside else [f"{file}: it came with no file."]
                 continue
@@ -68,8 +82,24 @@ def collect_download(
             if not time and not (folder / EXCHANGE_FILES[0]).exists():
                 summary.untimed += 1
                 summary.late_by_unknown += [student] if origin.is_late else []
-            summary.placed[student] = place_attempt(setup, name, student, folder, time)
+            placed = place_attempt(
+                setup,
+                name,
+                student,
+                folder,
+                time,
+                is_correction=bool(time) and not origin.local_time,
+                upload=max(_upload_number(*each) for each in attempts[student, time]),
+            )
+            summary.add(setup, name, student, placed)
     return summary
+
+
+def _upload_number(file: ListedFile, origin: Origin) -> int:
+    """Canvas puts it just before the student's own name for the file."""
+    ours = file.name.removesuffix(f"_{origin.inside[0]}") if origin.inside else ""
+    number = ours.rpartition("_")[2]
+    return int(number) if origin.lms == "Canvas" and number.isdecimal() else 0
 
 
 def _with_origins(
@@ -92,23 +122,39 @@ def _with_origins(
 
 
 def collect_exchange(setup: Setup, name: str) -> CollectSummary:
-    summary = CollectSummary()
-    with _staging(setup) as staging:
+    with staging(setup) as place:
         elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name))
-        elsewhere.folders.submitted_directory = str(staging.relative_to(setup.course.root))
+        elsewhere.folders.submitted_directory = str(place.relative_to(setup.course.root))
         factory = ExchangeFactory(config=setup.config)
         try:
             factory.Collect(coursedir=elsewhere.folders, config=setup.config).start()
         except ExchangeError as error:
             raise LabError(f"The exchange has nothing to collect. {error}") from None
-        for student in elsewhere.students(name):
-            folder = elsewhere.folder("submitted", name, student)
-            summary.placed[student] = place_attempt(setup, name, student, folder)
+        logins = elsewhere.students(name)
+        folders = [(login, elsewhere.folder("submitted", name, login)) for login in logins]
+        return record_from_exchange(setup, name, folders)
+
+
+def record_from_exchange(
+    setup: Setup, name: str, submissions: Iterable[tuple[str, Path]]
+) -> CollectSummary:
+    """Record each as an attempt. It is a login, and a copy of its folder made in `staging`."""
+    summary = CollectSummary()
+    with setup.gradebook() as gradebook:
+        roster = Roster(setup.course, gradebook)
+    for login, folder in submissions:
+        student, *others = sorted(roster.with_id(login)) or [login]
+        if others:
+            summary.unplaced.append(f"{login}: it could be from {' or '.join([student, *others])}.")
+            continue
+        if roster.people and student not in roster.people and student not in summary.strangers:
+            summary.strangers.append(student)
+        summary.add(setup, name, student, place_attempt(setup, name, student, folder))
     return summary
 
 
 @contextmanager
-def _staging(setup: Setup) -> Iterator[Path]:
+def staging(setup: Setup) -> Iterator[Path]:
     """An attempt is put together here, and then moved into place whole."""
     with setup.lock(), tempfile.TemporaryDirectory(dir=setup.course.records) as name:
         try:

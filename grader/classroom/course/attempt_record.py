@@ -32,7 +32,6 @@ class Attempt:
     collected: datetime
     is_correction: bool = False  # the time is the instructor's, and replaces those known so far
     upload: int = 0  # Canvas's number for it, which grows with time
-    problem: str = ""  # why it has nothing to grade
 
 
 class AttemptRecord:
