@@ -33,7 +33,8 @@ def mark_quiz(library: Library, lesson: Lesson, choices: object) -> Verdict:
             results.append(TestOutcome(title, False, f"Answer with one of {', '.join(options)}."))
         elif can_mark:
             note = notes[int(number)][letter]
-            results.append(TestOutcome(title, letter == _key(library, lesson)[int(number)], note))
+            is_right = letter == _key(library, lesson)[int(number)]
+            results.append(TestOutcome(title, is_right, note, choice=letter))
         else:
             results.append(TestOutcome(f"{title} is answered", True))
     wrong = [result for result in results if not result.passed]

@@ -27,6 +27,7 @@ class TestOutcome:
     detail: str = ""
     hidden: bool = False
     kind: str = ""  # of the finding that `detail` tells
+    choice: str = ""  # the option that was chosen, in a quiz
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ from nbformat import NotebookNode, from_dict
 from nbgrader.utils import is_solution
 
 from grader.authoring.cells import grade_id
-from grader.classroom.marking.escaping import as_harmless_markdown
+from grader.classroom.marking.escaping import ADDED, as_harmless_markdown
 from grader.reading.notebook import Cell
 from grader.workers.job_output import is_picture, picture_output
 
-ADDED = "added_by_student"  # in a cell's metadata
 MAX_TEXT_A_CELL = 100_000
 
 

@@ -133,6 +133,7 @@ def _exercises(score: Score) -> dict[str, dict[str, object]]:
             shown[name]["mistake"] = verdict.mistake
         if name == QUIZ:
             shown[name]["notes"] = {r.title: r.detail for r in verdict.results if not r.passed}
+            shown[name]["choices"] = {r.title: r.choice for r in verdict.results if not r.passed}
     return shown
 
 
@@ -149,3 +150,8 @@ def write_score(notebook: NotebookNode, score: Score) -> None:
             shown = {"text/plain": repr(points), "text/html": as_html(verdict, brief=True)}
             cell.outputs = [from_dict(value_output(shown))]
     notebook.metadata.setdefault("attention_lab", {})["notes"] = score.notes
+    questions = score.verdicts[QUIZ].results if QUIZ in score.verdicts else ()
+    notebook.metadata.attention_lab["quiz"] = [
+        {"title": q.title, "choice": q.choice, "passed": q.passed, "note": q.detail}
+        for q in questions
+    ]

@@ -2,6 +2,8 @@
 
 import re
 
+ADDED = "added_by_student"  # in a cell's metadata
+
 # Formgrader renders Markdown as it is. These are HTML, links, and MathJax's ways to make either.
 _ACTIVE = re.compile(
     r"<[A-Za-z/!?]|\]\s*[(:]|\\(href|require|style|class|cssId|unicode|def|let|(re)?new\w+)\b"
@@ -15,6 +17,12 @@ def as_harmless_markdown(source: str) -> str:
         return source
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", source))])
     return "\n".join([f"{fence}text", source, fence, "", *_PASTED_PICTURE.findall(source)])
+
+
+def as_typed(harmless: str) -> str:
+    """The text that `as_harmless_markdown` was given."""
+    fenced = re.match(r"(`{3,}+)text\n(.*)\n\1\n", harmless, re.DOTALL)
+    return fenced[2] if fenced and as_harmless_markdown(fenced[2]) == harmless else harmless
 
 
 def as_harmless_field(value: object) -> object:

@@ -3,6 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from grader.classroom.marking.markdown import lesson_html, markdown_html
 from grader.diagnosis.display import markup
 
 _TEMPLATES = Environment(
@@ -14,6 +15,8 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters["number"] = lambda value: f"{round(value, 2):g}"
 _TEMPLATES.filters["prose"] = lambda text: Markup(markup(text))
+_TEMPLATES.filters["markdown"] = markdown_html
+_TEMPLATES.filters["lesson_text"] = lesson_html
 
 
 def render(template: str, **values: object) -> str:

@@ -6,9 +6,18 @@ from typing import Any
 from nbconvert.preprocessors import Preprocessor
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
+from nbgrader.utils import is_solution
 from traitlets import Bool
 
-_STYLE = "body img { max-width: 100% } .rendered_html :is(td, th) { padding: 4px 8px }"
+from grader.classroom.marking.escaping import ADDED, as_typed
+from grader.classroom.marking.markdown import markdown_html
+
+_STYLE = (
+    "body img { max-width: 100% } .rendered_html :is(td, th) { padding: 4px 8px } "
+    ".typed { overflow-wrap: anywhere } .typed p { text-align: left }"
+)
+# Formgrader reads a cell as Markdown once more, and passes one line of HTML through.
+_AS_ONE_LINE = str.maketrans({sign: f"&#{ord(sign)};" for sign in "\n\r$\\`"})
 
 
 class MarkingPage(Preprocessor):
@@ -19,5 +28,10 @@ class MarkingPage(Preprocessor):
             for key in ("student", "first_name", "last_name", "notebook_path"):
                 if isinstance(resources.get(key), str):  # its template prints them as they are
                     resources[key] = html.escape(resources[key])
+            for cell in nb.cells:
+                if cell.cell_type == "markdown" and (is_solution(cell) or ADDED in cell.metadata):
+                    shown = str(markdown_html(as_typed(cell.source), cell.get("attachments")))
+                    line = shown.translate(_AS_ONE_LINE)
+                    cell.source = f'<div class="tex2jax_ignore typed">{line}</div>'
             nb.cells.append(new_markdown_cell(f"<style>{_STYLE}</style>"))
         return nb, resources

@@ -22,7 +22,9 @@ from grader.scoring.submission import Submission, checkpoint_beside
 from grader.workers.runner import Runner
 
 
-def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> Iterator[str]:
+def release(
+    setup: Setup, name: str, runner: Runner, due: datetime | None, *, hand_out: bool = True
+) -> Iterator[str]:
     """Check and hand out, yielding a line for each step. A failed check hands out nothing."""
     course = setup.course
     with setup.lock():
@@ -34,6 +36,8 @@ def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> It
             if lesson:
                 yield from _check(setup, lesson, folder, runner)
         setup.generate(name)
+        if not hand_out:
+            return
         with setup.gradebook() as gradebook:
             assignment = gradebook.find_assignment(name)
             assignment.duedate = due = due or assignment.duedate
