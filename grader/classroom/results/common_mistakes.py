@@ -9,14 +9,13 @@ import nbformat
 
 from grader.checking.catalogue import Mistake, load_catalogue
 from grader.classroom.marking.quiz_questions import Question, quiz_questions
+from grader.classroom.marking.standing import Standing
 from grader.diagnosis.verdict import VerdictKind
 from grader.lessons.lesson import QUIZ, Lesson
 from grader.lessons.library import Library
 
 MAX_MISTAKES = 8
-NOT_STARTED, SYNTAX_ERROR, UNTESTED = "not started", "with a syntax error", "could not be tested"
-
-Verdicts = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by student, then by exercise
+NOT_STARTED, SYNTAX_ERROR, UNTESTED = "not started", "a syntax error", "could not be tested"
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,15 @@ class CommonMistake:
 
 
 def common_mistakes(
-    verdicts: Verdicts, library: Library, lesson: Lesson
+    graded: Mapping[str, Standing], library: Library, lesson: Lesson
 ) -> list[tuple[CommonMistake, list[str]]]:
     """The commonest first, each with those who made it."""
     known = [m for m in load_catalogue(library, lesson).mistakes if isinstance(m, Mistake)]
     names = {(mistake.exercise, mistake.diagnosis): mistake.id for mistake in reversed(known)}
     questions = quiz_questions(nbformat.read(lesson.folder / lesson.notebook_name, 4).cells)
     students: dict[CommonMistake, list[str]] = defaultdict(list)
-    for student, exercises in verdicts.items():
-        for exercise, verdict in exercises.items():
+    for student, standing in graded.items():
+        for exercise, verdict in standing.record.exercises.items() if standing.record else ():
             is_quiz, section = exercise == QUIZ, lesson.exercises[exercise].section
             for mistake in (
                 _in_quiz(verdict, section, questions)
@@ -49,17 +48,19 @@ def common_mistakes(
     return sorted(students.items(), key=lambda item: -len(item[1]))[:MAX_MISTAKES]
 
 
-def untested_answers(verdicts: Verdicts) -> dict[tuple[str, str], list[str]]:
+def untested_answers(graded: Mapping[str, Standing]) -> dict[tuple[str, str], list[str]]:
     """By exercise and cause, those whose answer no test was run on."""
     students: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for student, exercises in verdicts.items():
-        for exercise, verdict in exercises.items():
+    for student, standing in graded.items():
+        for cell in standing.blank:
+            students[cell, NOT_STARTED].append(student)
+        for exercise, verdict in standing.record.exercises.items() if standing.record else ():
             if verdict["rung"] == VerdictKind.NOT_STARTED:
                 students[exercise, NOT_STARTED].append(student)
             elif verdict["rung"] != VerdictKind.PASSED and not verdict["failed"]:
                 is_syntax = f"`{exercise}` has a syntax error" in (verdict["diagnosis"] or "")
                 students[exercise, SYNTAX_ERROR if is_syntax else UNTESTED].append(student)
-    return dict(students)
+    return dict(sorted(students.items(), key=lambda item: -len(item[1])))
 
 
 def _in_quiz(

@@ -2,58 +2,51 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from grader.checking.catalogue import Mistake, load_catalogue
+from grader.classroom.course.clock import Clock
+from grader.classroom.course.folder import Course
 from grader.classroom.course.roster import Roster
 from grader.classroom.grade.submission_grader import checkpoint_digest
 from grader.classroom.marking.pages import render
 from grader.classroom.results.class_results import ClassResults
-from grader.diagnosis.verdict import VerdictKind
-from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE, QUIZ, Lesson
-from grader.lessons.library import Library
+from grader.classroom.results.common_mistakes import common_mistakes, untested_answers
+from grader.lessons.lesson import CHECKPOINT, CHECKPOINT_FILE
 
-MAX_MISTAKES = 8
 MAX_BARS = 15
 
 
-@dataclass(frozen=True)
-class CommonMistake:
-    exercise: str
-    name: str
-    explanation: str = field(compare=False)  # the first student's
-    section: str
-
-
 def report_page(
-    course: str, lessons: Mapping[str, ClassResults], library: Library, roster: Roster
+    name: str, assignments: Mapping[str, ClassResults], course: Course, roster: Roster
 ) -> str:
-    sections = [_section(name, results, library, roster) for name, results in lessons.items()]
-    return render("report.html", course=course, sections=sections)
+    sections = [_section(each, results, course, roster) for each, results in assignments.items()]
+    people = {key: f"{p.name} ({key})" for key, p in roster.people.items() if p.name}
+    return render("report.html", course=name, sections=sections, people=people)
 
 
-def _section(name: str, results: ClassResults, library: Library, roster: Roster) -> dict[str, Any]:
+def _section(name: str, results: ClassResults, course: Course, roster: Roster) -> dict[str, Any]:
+    library, clock = course.library, Clock(course.timezone)
     lesson, work = library.lessons.get(name), results.by_student
-    graded = [result for result in work.values() if result.is_graded]
-    totals = [result.total or 0 for result in graded]
+    graded = {student: standing for student, standing in work.items() if standing.is_graded}
+    totals = [standing.total or 0 for standing in graded.values()]
     has_checkpoint = lesson is not None and CHECKPOINT in lesson.exercises
-    concerns = [(student, note) for student, result in work.items() for note in result.concerns]
+    concerns = [(student, note) for student, each in work.items() for note in each.concerns]
     return {
         "name": name,
         "title": lesson.title if lesson else name,
         "maximum": results.maximum,
         "graded": len(graded),
         "median": median(totals) if totals else 0,
-        "late": sum(result.days_late > 0 for result in graded),
+        "late": [(each, x.explanation(clock)) for each in graded.values() if (x := each.lateness)],
         "unmarked": len(results.unmarked),
         "missing": sorted(roster.people.keys() - work.keys()),
         "bars": _distribution(totals, results.maximum),
         "rates": _pass_rates(results),
-        "mistakes": _common_mistakes(results, library, lesson) if lesson else [],
+        "mistakes": common_mistakes(graded, library, lesson) if lesson else None,
+        "untested": untested_answers(graded),
         "concerns": concerns,
         "twins": _same_weights(results, library.solutions / name) if has_checkpoint else None,
     }
@@ -82,35 +75,6 @@ def _distribution(totals: list[float], maximum: float) -> dict[int, int]:
     for total in totals:
         counts[int(min(total, maximum) // step * step)] += 1
     return counts
-
-
-def _common_mistakes(
-    results: ClassResults, library: Library, lesson: Lesson
-) -> list[tuple[CommonMistake, list[str]]]:
-    known = [m for m in load_catalogue(library, lesson).mistakes if isinstance(m, Mistake)]
-    names = {(mistake.exercise, mistake.diagnosis): mistake.id for mistake in reversed(known)}
-    students: dict[CommonMistake, list[str]] = defaultdict(list)
-    for student, result in results.by_student.items():
-        for exercise, verdict in result.record.exercises.items() if result.record else ():
-            for mistake in _mistakes_in(lesson, exercise, verdict, names):
-                students[mistake].append(student)
-    return sorted(students.items(), key=lambda item: -len(item[1]))[:MAX_MISTAKES]
-
-
-def _mistakes_in(
-    lesson: Lesson, exercise: str, verdict: Mapping[str, Any], names: Mapping[tuple[str, str], str]
-) -> Iterator[CommonMistake]:
-    section, diagnosis = lesson.exercises[exercise].section, verdict["diagnosis"] or ""
-    if exercise == QUIZ:
-        for question in verdict["failed"]:
-            note = verdict.get("notes", {}).get(question, diagnosis)  # older records have none
-            yield CommonMistake(exercise, question, f"For example, one was told: {note}", section)
-    elif verdict["rung"] == VerdictKind.KNOWN:
-        words = verdict.get("mistake", diagnosis)  # older records have none
-        yield CommonMistake(exercise, names.get((exercise, words), "known"), words, section)
-    elif verdict["failed"]:  # a diagnosis may quote a student's own code, so go by the test
-        name = f"Fails “{verdict['failed'][0].rstrip('.')}”"
-        yield CommonMistake(exercise, name, f"For example: {diagnosis}", section)
 
 
 def _same_weights(results: ClassResults, solution: Path) -> list[list[str]]:
