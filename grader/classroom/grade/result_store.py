@@ -18,7 +18,7 @@ from grader.classroom.course.roster import MAX_ID_LENGTH
 from grader.classroom.course.side_files import EXCHANGE_FILES, exchange_file, time_handed_in
 from grader.classroom.grade.submission_grader import GradedSubmission, answer_digests, as_bytes
 from grader.classroom.marking import earlier_marks
-from grader.classroom.marking.feedback import feedback_page
+from grader.classroom.marking.feedback import FeedbackPages
 from grader.classroom.marking.gradebook import Entry, set_automatic_marks
 from grader.classroom.marking.standing import Standing, Standings
 from grader.diagnosis.verdict import VerdictKind
@@ -48,7 +48,7 @@ class ResultStore:
         self._standings = Standings(setup, gradebook, self._name)
         self.book = self._standings.book
         self._setup = setup
-        self._lesson = setup.course.library.lessons.get(self._name)
+        self._pages = FeedbackPages(setup.course, self._name, self.book)
         self._records = GradingRecords(setup.course.records / self._name)
 
     def store(self, graded: GradedSubmission) -> SummaryRow:
@@ -93,10 +93,11 @@ class ResultStore:
             self._write_pages(standing, {self._name: notebook})
 
     def _write_pages(self, standing: Standing, notebooks: Mapping[str, NotebookNode]) -> None:
-        if self._lesson and list(notebooks) == [self._name]:
-            page = feedback_page(notebooks[self._name], self._lesson, standing)
-            pages = {f"{self._name}.html": page.encode(errors="replace")}
-            self._write(standing.student, "feedback", pages)
+        pages = {
+            f"{name}.html": self._pages.page(name, notebook, standing).encode(errors="replace")
+            for name, notebook in notebooks.items()
+        }
+        self._write(standing.student, "feedback", pages)
 
     def _earlier_record(self, student: str) -> GradingRecord:
         """Without one, the notebooks in autograded/ show what was marked."""

@@ -30,6 +30,7 @@ class Standing:
     lateness: Lateness | None = None
     record: GradingRecord | None = None
     concerns: list[str] = field(default_factory=list)  # what needs a look
+    blank: list[str] = field(default_factory=list)  # answers for marking by hand that were left so
 
     @property
     def is_graded(self) -> bool:
@@ -121,6 +122,7 @@ class Standings:
             lateness,
             record,
             concerns,
+            [cell for cell, x in entry.comments.items() if x.auto_comment and cell in entry.grades],
         )
 
     def _about_the_time(self, student: str) -> Iterator[str]:

@@ -31,7 +31,7 @@ def test_the_page_says_what_to_do_next(room):
 
 
 def test_a_hidden_tests_exception_is_not_shown(room):
-    trap = "assert dim > -2, 'se' + 'cret'\n    exp = "
+    trap = "assert dim > -4, 'se' + 'cret'\n    exp = "
     entry = room.grade_one("edge", solved().replace("softmax", "exp = ", trap))
     assert 11 < entry.after < 12
     assert "(hidden)" in room.feedback("edge")
