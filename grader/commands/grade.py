@@ -52,22 +52,19 @@ def grade(
 
 def _grade(course: Course, name: str, runner: Runner, jobs: int, pattern: str, force: bool) -> bool:
     from grader.classroom.course.nbgrader_setup import Setup
-    from grader.classroom.grade.whole_class import grade_class, grade_with_nbgrader, is_one_notebook
+    from grader.classroom.grade.whole_class import grade_assignment
 
     setup = Setup.load(course)
     name = setup.assignment_name(name)
     if not (students := setup.students(name, pattern)):
         place = setup.folder("submitted", name, "STUDENT" if pattern == "*" else pattern)
         raise LabError(f"There is nothing to grade. Each student's work belongs in {place}.")
-    lesson = course.library.lessons.get(name)
-    if lesson is None or not is_one_notebook(lesson):
-        is_done = grade_with_nbgrader(setup, name, pattern)
-        print(f"{name}: " + (f"{len(students)} graded." if is_done else "not all were graded."))
-        return is_done
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as progress:
         bar = progress.add_task(f"Grading {name}", total=len(students))
         advance = partial(progress.advance, bar)
-        summary = grade_class(setup, lesson, students, runner, jobs, force=force, on_each=advance)
+        summary = grade_assignment(
+            setup, name, students, runner, jobs, force=force, on_each=advance
+        )
     print(*summary.lines(), sep="\n")
     return not summary.needs_another_run

@@ -114,7 +114,8 @@ class _Attempts:
     def _choose(self) -> tuple[str, list[str], dict[str, str]]:
         """The latest that can be graded, its rivals, and why each later one can't be."""
         lines = [each for each in self._lines if each.work in self._folders]
-        last, passed_over = latest(lines), {}
+        last = latest(lines)
+        passed_over: dict[str, str] = {}
         while lines and len(self._folders) > 1:
             work, rivals = latest(lines)
             try:

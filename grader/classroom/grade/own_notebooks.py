@@ -14,6 +14,7 @@ from grader.scoring.submission import notebook_files, open_submission
 @dataclass(frozen=True)
 class FoundNotebooks:
     files: dict[str, ListedFile]  # by the name of the released notebook, without its ending
+    missing: list[str]
     notes: list[str]
 
 
@@ -45,7 +46,8 @@ def find_notebooks(originals: Path, folder: Path) -> FoundNotebooks:
             problems.append(str(error))
     if not fitting:
         raise LabError(" ".join(problems))
-    found = FoundNotebooks({}, [f"Left aside: {problem}" for problem in problems])
+    notes = [f"Left aside: {problem}" for problem in problems]
+    found = FoundNotebooks({}, sorted(wanted.keys() - fitting.keys()), notes)
     for name, files in sorted(fitting.items()):
         file = max(files, key=lambda each: (each.name == f"{name}.ipynb", -len(each.parts)))
         found.files[name] = file

@@ -4,7 +4,7 @@ The record loses its stamp first and gets the new one last, so half a result is 
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,11 +65,13 @@ class ResultStore:
             self._records.write(replace(earlier, stamp="", earlier_marks=doubted))
             files = {f"{name}.ipynb": as_bytes(each) for name, each in graded.notebooks.items()}
             self._write(student, "autograded", graded.other_files | files)
+            self._remove_others(student, {*graded.other_files, *files, *EXCHANGE_FILES})
         entry = entry or self.book.new_entry(student)
         attempted = [
             n for n, each in record.exercises.items() if each["rung"] != VerdictKind.NOT_STARTED
         ]
         set_automatic_marks(entry, cells, attempted)
+        entry.give_nothing(entry.notebooks.keys() - graded.notebooks.keys())
         for cell in doubted:
             entry.grades[cell].needs_manual_grade = True
         entry.work.timestamp = time_handed_in(self._setup.folder("submitted", self._name, student))
@@ -139,6 +141,16 @@ class ResultStore:
             else:
                 write_whole(folder / name, data)
                 self._share(folder / name)
+
+    def _remove_others(self, student: str, kept: Collection[str]) -> None:
+        """What only an earlier attempt had, and the feedback on it."""
+        folder = self._setup.folder("autograded", self._name, student)
+        feedback = self._setup.folder("feedback", self._name, student)
+        for path in list(folder.rglob("*")):
+            if path.is_file() and path.relative_to(folder).as_posix() not in kept:
+                if path.parent == folder and path.suffix == ".ipynb":
+                    (feedback / f"{path.stem}.html").unlink(missing_ok=True)
+                path.unlink()
 
     def _share(self, path: Path) -> None:
         """As nbgrader does, for a course that several instructors' accounts work in."""

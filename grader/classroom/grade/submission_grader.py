@@ -66,8 +66,7 @@ class SubmissionGrader:
     def grade(self, student: str, force: bool) -> GradedSubmission:
         folder = self._setup.folder("submitted", self._lesson.name, student)
         try:
-            if len(student) > MAX_ID_LENGTH or student != student.encode(errors="replace").decode():
-                raise LabError(f"An id must be text of at most {MAX_ID_LENGTH} characters.")
+            require_usable_id(student)
             stamp = self._stamp(folder)
             return (not force and self._as_before(student, stamp)) or self._afresh(
                 student, folder, stamp
@@ -115,6 +114,11 @@ class SubmissionGrader:
             checkpoint=checkpoint_digest(submission.checkpoint) if submission.checkpoint else "",
         )
         return GradedSubmission(record, {self._lesson.name: notebook})
+
+
+def require_usable_id(student: str) -> None:
+    if len(student) > MAX_ID_LENGTH or student != student.encode(errors="replace").decode():
+        raise LabError(f"An id must be text of at most {MAX_ID_LENGTH} characters.")
 
 
 def answer_digests(cells: Mapping[str, NotebookNode]) -> dict[str, str]:

@@ -34,6 +34,9 @@ class Summary:
                 for e in graded
                 if e.before not in (None, e.after)
             ],
+            "With manual marks and late penalties": [
+                f"{e.student}: {e.total:g}" for e in graded if e.total != round(e.after or 0, 2)
+            ],
             "Needs a look": [
                 f"{e.student}: {note}"
                 for e in rows

@@ -1,16 +1,16 @@
-"""Grade a whole class: on a lesson in many threads, and on anything else in nbgrader's loop."""
+"""Grade a whole class: on a lesson in many threads, and on anything else in nbgrader's steps."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
-
-from nbgrader.converters import Autograde, GenerateFeedback, NbGraderException
+from typing import Any
 
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.assignment import Assignment
+from grader.classroom.grade.own_assignment import OwnAssignmentGrader
+from grader.classroom.grade.own_notebooks import is_one_notebook
 from grader.classroom.grade.result_store import ResultStore, SummaryRow
 from grader.classroom.grade.submission_grader import GradedSubmission, SubmissionGrader
 from grader.classroom.grade.summary import Summary
@@ -19,9 +19,14 @@ from grader.lessons.lesson import Lesson
 from grader.workers.runner import Runner
 
 
-def is_one_notebook(lesson: Lesson) -> bool:
-    """Whether we can grade it: with added notebooks, nbgrader's own loop has to."""
-    return [path.name for path in lesson.folder.glob("*.ipynb")] == [lesson.notebook_name]
+def grade_assignment(
+    setup: Setup, name: str, students: Sequence[str], runner: Runner, jobs: int, **options: Any
+) -> Summary:
+    """Grade any assignment, for the command and for Formgrader. `options` are `grade_class`'s."""
+    lesson = setup.course.library.lessons.get(name)
+    if lesson and is_one_notebook(lesson):
+        return grade_class(setup, lesson, students, runner, jobs, **options)
+    return grade_own_assignment(setup, name, students, **options)
 
 
 def grade_class(
@@ -51,18 +56,10 @@ def grade_class(
             list(threads.map(lambda trial: trial(), trials))
         except GraderFault as error:
             raise GraderFault(f"Nobody was graded: {error}") from None
-        strangers = set() if enrol else {each for each in students if not store.book.knows(each)}
-        for student in sorted(strangers):
-            summary.rows.append(SummaryRow(student, "not graded: not in the gradebook.", [], []))
         grade = partial(grader.grade, force=force)
-        waiting = (student for student in students if student not in strangers)
+        waiting = iter(students if enrol else _known(students, store, summary))
         for graded in _as_finished(threads, grade, waiting, at_once=2 * jobs):
-            try:  # only this thread stores
-                summary.rows.append(store.store(graded))
-            except OSError as error:
-                raise GraderFault(
-                    f"Cannot store a result ({error}). Mend that, and rerun."
-                ) from None
+            summary.rows.append(_store(store, graded))  # only this thread stores
             on_each()
         summary.warnings += filter(None, [runner.warning])
         if assignment.lags_behind_source:
@@ -73,23 +70,45 @@ def grade_class(
     return summary
 
 
-def grade_with_nbgrader(setup: Setup, name: str, students: str = "*") -> bool:
-    """Grade everyone again, since nbgrader can't tell half a result. Returns whether all were."""
-    log = logging.getLogger("attnlab")
-    logging.basicConfig(format="%(message)s")
-    all_graded = True
+def grade_own_assignment(
+    setup: Setup,
+    name: str,
+    students: Sequence[str],
+    *,
+    force: bool = False,
+    enrol: bool = True,
+    on_each: Callable[[], object] = lambda: None,
+) -> Summary:
+    """As `grade_class`, but one student at a time, and in nbgrader's own steps."""
+    summary = Summary(name)
     with setup.lock():
         with setup.gradebook() as gradebook:
-            is_known = name in [assignment.name for assignment in gradebook.assignments]
+            is_known = any(each.name == name and each.notebooks for each in gradebook.assignments)
         if not (is_known and setup.folder("release", name).is_dir()):
             setup.generate(name)
-        for converter in (Autograde, GenerateFeedback):
-            folders = setup.converter_folders(name, students)
-            try:
-                converter(coursedir=folders, config=setup.config, force=True, log=log).start()
-            except NbGraderException:
-                all_graded = False
-    return all_graded
+        with setup.gradebook() as gradebook:
+            grader = OwnAssignmentGrader(setup, gradebook, name)
+            store = ResultStore(setup, gradebook, name)
+            for student in students if enrol else _known(students, store, summary):
+                summary.rows.append(_store(store, graded := grader.grade(student, force)))
+                if graded.notebooks and not graded.is_unchanged:
+                    grader.hooks(student).run_post_convert_hook()
+                on_each()
+    return summary
+
+
+def _known(students: Sequence[str], store: ResultStore, summary: Summary) -> list[str]:
+    strangers = {student for student in students if not store.book.knows(student)}
+    for student in sorted(strangers):
+        summary.rows.append(SummaryRow(student, "not graded: not in the gradebook.", [], []))
+    return [student for student in students if student not in strangers]
+
+
+def _store(store: ResultStore, graded: GradedSubmission) -> SummaryRow:
+    try:
+        return store.store(graded)
+    except OSError as error:
+        raise GraderFault(f"Cannot store a result ({error}). Mend that, and rerun.") from None
 
 
 def _as_finished(

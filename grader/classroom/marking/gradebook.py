@@ -36,6 +36,13 @@ class Entry:
     def manual_comments(self) -> dict[str, str]:
         return {cell: x.manual_comment for cell, x in self.comments.items() if x.manual_comment}
 
+    def give_nothing(self, notebooks: Collection[str]) -> None:
+        """For those that were not handed in."""
+        places = [self.notebooks[name].id for name in notebooks]
+        for grade in self.grades.values():
+            if grade.notebook_id in places and grade.auto_score != 0:
+                grade.auto_score, grade.needs_manual_grade = 0, grade.manual_score is not None
+
     def show(self, time: datetime | None, penalties: Mapping[str, float]) -> None:
         """Set what nbgrader's own pages and API show. An equal value causes no write."""
         self.work.timestamp = time

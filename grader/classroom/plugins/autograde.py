@@ -1,4 +1,4 @@
-"""Let `nbgrader autograde`, and Formgrader's button, grade lessons as `attnlab grade` does."""
+"""Let `nbgrader autograde`, and Formgrader's button, grade as `attnlab grade` does."""
 
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -8,14 +8,14 @@ from nbconvert.exporters import NotebookExporter
 from nbgrader.converters import Autograde, NbGraderException
 
 from grader.classroom.course.nbgrader_setup import Setup
-from grader.classroom.grade.whole_class import grade_class, is_one_notebook
+from grader.classroom.grade.whole_class import grade_assignment
 from grader.errors import LabError
 from grader.machine import usable_workers
 
 
 class GradeLessons(NotebookExporter):
     """nbgrader makes its exporter after it has listed the submissions, and before it loops over
-    them. So this is where the lessons are graded, and taken off that list."""
+    them. So this is where they are graded, and taken off that list."""
 
     def __init__(self, parent: Autograde, **kwargs: Any) -> None:
         super().__init__(parent=parent, **kwargs)
@@ -32,14 +32,15 @@ def _grade_lessons(converter: Autograde) -> int:
     setup, folders = Setup.from_nbgrader(converter), converter.coursedir
     ungraded = 0
     with setup.course.runner() as runner:
-        for name, lesson in setup.course.library.lessons.items():
-            is_wanted = fnmatchcase(name, folders.assignment_id) and is_one_notebook(lesson)
+        for name in sorted(path.name for path in setup.folder("source", "_").parent.iterdir()):
+            notebooks = [path.stem for path in setup.folder("source", name).glob("*.ipynb")]
+            is_wanted = fnmatchcase(name, folders.assignment_id)
             students = setup.students(name, folders.student_id) if is_wanted else []
-            if not students or not fnmatchcase(name, folders.notebook_id):
+            if not students or not any(fnmatchcase(n, folders.notebook_id) for n in notebooks):
                 continue
             jobs = min(usable_workers(), len(students))
             options = {"force": converter.force, "enrol": converter.create_student}
-            summary = grade_class(setup, lesson, students, runner, jobs, **options)
+            summary = grade_assignment(setup, name, students, runner, jobs, **options)
             is_quiet = not (summary.ungraded or summary.warnings)
             (converter.log.info if is_quiet else converter.log.warning)("\n".join(summary.lines()))
             ungraded += len(summary.ungraded)

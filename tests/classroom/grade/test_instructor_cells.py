@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from grader.classroom.grade.whole_class import grade_with_nbgrader
+from grader.classroom.grade.whole_class import grade_own_assignment
 from grader.errors import GraderFault
 from notebook_edits import Draft, marks, solved
 
@@ -103,6 +103,10 @@ def put(notebook, folder):
     nbformat.write(notebook, folder / "own.ipynb")
 
 
+def grade_own(room, name):
+    return grade_own_assignment(room.setup, name, room.setup.students(name))
+
+
 def test_an_assignment_of_their_own(new_room):
     root = new_room.root
     first = (
@@ -123,7 +127,7 @@ def test_an_assignment_of_their_own(new_room):
     }
     for student, notebook in work.items():
         put(notebook, root / "submitted" / student / "own")
-    assert grade_with_nbgrader(new_room.setup, "own")
+    assert not grade_own(new_room, "own").ungraded
     with new_room.gradebook() as gradebook:
         scores = {s.student_id: s.score for s in gradebook.assignment_submissions("own")}
     assert scores == {"right": 4, "messy": 4, "wrong": 0, "pries": 0}
@@ -134,10 +138,11 @@ def test_an_assignment_that_needs_a_real_kernel(new_room, caplog):
     notebook = own_notebook("import subprocess\nN = int(subprocess.getoutput('echo 7'))", DOUBLE)
     for folder in ("source/own", "submitted/ada/own"):
         put(notebook, new_room.root / folder)
-    assert not grade_with_nbgrader(new_room.setup, "own")
-    assert "run_in_kernel" in caplog.text
+    summary = grade_own(new_room, "own")
+    assert summary.needs_another_run
+    assert "run_in_kernel" in summary.rows[0].status
     new_room.set(run_in_kernel=["own"])
-    assert grade_with_nbgrader(new_room.setup, "own")
+    assert not grade_own(new_room, "own").ungraded
     assert "NOT ISOLATED" in caplog.text
     with new_room.gradebook() as gradebook:
         assert gradebook.find_submission("own", "ada").score == 4
@@ -147,6 +152,6 @@ def test_a_lesson_with_a_second_notebook(new_room):
     room = new_room
     for folder in (room.root / "source" / room.name, room.hand_in("ada", solved())):
         put(own_notebook("N = 7", DOUBLE), folder)
-    assert grade_with_nbgrader(room.setup, room.name)
+    assert not grade_own(room, room.name).ungraded
     with room.gradebook() as gradebook:
         assert gradebook.find_submission(room.name, "ada").score == 16
