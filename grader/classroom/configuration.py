@@ -6,9 +6,10 @@ from traitlets.config import Config
 
 from grader.authoring.clear_answers import ClearAnswers
 from grader.classroom.plugins.autograde import GradeLessons
-from grader.classroom.plugins.exchange import Collect, ReleaseFeedback
+from grader.classroom.plugins.exchange import Collect, ReleaseAssignment, ReleaseFeedback
 from grader.classroom.plugins.export import SafeCsvExport
 from grader.classroom.plugins.feedback import FeedbackExporter
+from grader.classroom.plugins.formgrader_api import use_in_formgrader
 from grader.classroom.plugins.marking_page import MarkingPage
 from grader.classroom.plugins.preprocessors import ExecuteInSandbox, RebuildSubmission, ScoreTests
 
@@ -40,5 +41,10 @@ def configure(c: Config) -> None:
     c.GenerateFeedback.force = True  # grading has written a page already, before any comment
     c.HTMLExporter.preprocessors = [MarkingPage]
     c.ExportApp.plugin_class = SafeCsvExport
-    for step, ours in {"collect": Collect, "release_feedback": ReleaseFeedback}.items():
+    use_in_formgrader()
+    for step, ours in {
+        "release_assignment": ReleaseAssignment,
+        "collect": Collect,
+        "release_feedback": ReleaseFeedback,
+    }.items():
         c.ExchangeFactory.setdefault(step, ours)  # a hub may have an exchange of its own

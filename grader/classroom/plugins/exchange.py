@@ -1,39 +1,138 @@
-"""Two of the exchange's steps, made safe for a whole class."""
+"""The exchange's steps, which do for a button or for `nbgrader` what our commands do.
 
+Our commands take these steps themselves, and give them no parent. An app or the API is one.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from nbgrader.exchange.default import ExchangeCollect, ExchangeReleaseFeedback
+from nbgrader.exchange.default import (
+    ExchangeCollect,
+    ExchangeReleaseAssignment,
+    ExchangeReleaseFeedback,
+)
 
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import EXCHANGE_FILES
+from grader.classroom.grade.result_store import ResultStore
+from grader.classroom.marking.standing import Standings
+from grader.classroom.release.release import release
+from grader.classroom.collect.collect import collect_exchange
+from grader.errors import LabError
+from grader.scoring.score import GRADED
+
+
+@contextmanager
+def _refusing(step: Any) -> Iterator[Setup]:
+    """Our error becomes the step's own, which nbgrader reports."""
+    try:
+        yield Setup.from_nbgrader(step)
+    except LabError as error:
+        step.fail(str(error))
+
+
+class ReleaseAssignment(ExchangeReleaseAssignment):  # type: ignore[misc]
+    """Checks, generates and hands out, as `attnlab release` does."""
+
+    def copy_files(self) -> None:
+        is_refused = Path(self.dest_path).is_dir() and not self.force
+        if self.parent is None or is_refused:
+            super().copy_files()
+            return
+        with _refusing(self) as setup, setup.course.runner() as runner:
+            for line in release(setup, self.coursedir.assignment_id, runner, None):
+                self.log.info("%s", line)
+        if not Path(self.dest_path).is_dir():
+            self.fail("It did not reach the exchange.")
 
 
 class Collect(ExchangeCollect):  # type: ignore[misc]
-    """Collects from the exchange, but no submission with a link, which could reach solutions."""
+    """Records every submission as an attempt, as `attnlab collect` does."""
 
-    def init_src(self) -> None:
-        super().init_src()
-        for record in list(self.src_records):
-            folder = Path(self.inbound_path, record["filename"])
-            if any(path.is_symlink() for path in (folder, *folder.rglob("*"))):
-                self.log.warning("%s holds a link, and was not collected.", folder)
-                self.src_records.remove(record)
+    earlier: list[tuple[str, Path]]  # copies of all but each login's latest
+
+    def start(self) -> None:
+        if self.parent is None:
+            super().start()
+            return
+        name, folders = self.coursedir.assignment_id, self.coursedir
+        with _refusing(self) as setup:
+            summary = collect_exchange(setup, name, folders.student_id or "*")
+        for line in summary.lines([]):
+            self.log.info("%s", line)
+
+    def copy_files(self) -> None:
+        """nbgrader takes only the latest, which may be one that can't be graded."""
+        latest, folders = self.src_records, self.coursedir
+        logins = {record["username"] for record in latest}
+        every = map(self._path_to_record, Path(self.inbound_path).glob("*+*+*"))
+        earlier = [
+            record
+            for record in every
+            if record["filename"].startswith(f"{record['username']}+{folders.assignment_id}+")
+            and record["username"] in logins
+            and record not in latest
+            and not self.before_duedate
+        ]
+        self.src_records, self.earlier = list(filter(self._has_no_link, latest)), []
+        super().copy_files()
+        for record in filter(self._has_no_link, earlier):
+            beside = Path(folders.root, folders.submitted_directory)
+            copy = Path(tempfile.mkdtemp(prefix=".", dir=beside), "attempt")
+            self.do_copy(Path(self.inbound_path, record["filename"]), copy)
+            self.earlier.append((record["username"], copy))
+
+    def _has_no_link(self, record: dict[str, Any]) -> bool:
+        """A link could reach the solutions."""
+        folder = Path(self.inbound_path, record["filename"])
+        if has_link := any(path.is_symlink() for path in (folder, *folder.rglob("*"))):
+            self.log.warning("%s holds a link, and was not collected.", folder)
+        return not has_link
 
 
 class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
-    """Releases feedback, passing over students who did not use the exchange."""
+    """Writes each page afresh and releases it, unless the work has yet to be graded."""
 
     def copy_files(self) -> None:
         folders, excluded = self.coursedir, self.coursedir.student_id_exclude
-        setup = Setup.from_nbgrader(self)
-        stranded = []
-        for student in setup.students(folders.assignment_id, folders.student_id or "*"):
-            folder = setup.folder("feedback", folders.assignment_id, student)
-            if folder.is_dir() and not all((folder / name).is_file() for name in EXCHANGE_FILES):
-                self.log.warning("%s did not use the exchange. Send them %s.", student, folder)
-                stranded.append(student)
-        folders.student_id_exclude = ",".join([excluded, *stranded])
-        try:
-            super().copy_files()
-        finally:
-            folders.student_id_exclude = excluded
+        name = folders.assignment_id
+        with _refusing(self) as setup, setup.lock():
+            ready, waiting = self._write_pages(setup, name)
+            others = {*setup.students(name)} - {*ready}
+            folders.student_id_exclude = ",".join([excluded, *others])
+            try:
+                super().copy_files()
+            finally:
+                folders.student_id_exclude = excluded
+        if waiting:
+            self.fail(
+                f"No feedback went to {', '.join(waiting)}, whose latest attempt is not graded. "
+                f"Run `attnlab grade {name}`, and release the feedback again."
+            )
+        if not ready:
+            self.fail("No feedback was released.")
+
+    def _write_pages(self, setup: Setup, name: str) -> tuple[list[str], list[str]]:
+        """Returns those whose pages can go, and those who have to be graded first."""
+        ready, waiting = [], []
+        with setup.gradebook() as gradebook:
+            if name not in [assignment.name for assignment in gradebook.assignments]:
+                raise LabError(f"There are no marks yet. First run: attnlab grade {name}")
+            standings, store = Standings(setup, gradebook, name), ResultStore(setup, gradebook, name)
+            for student in setup.students(name, self.coursedir.student_id or "*"):
+                standing, work = standings.of(student), setup.folder("submitted", name, student)
+                for note in standing.concerns:
+                    self.log.warning("%s: %s", student, note)
+                if standing.is_current:
+                    store.write_feedback(student)
+                if not all((work / file).is_file() for file in EXCHANGE_FILES):
+                    folder = setup.folder("feedback", name, student)
+                    self.log.warning("%s did not use the exchange. Send them %s.", student, folder)
+                elif standing.is_current:
+                    ready.append(student)
+                elif not standing.record or standing.record.status == GRADED:
+                    waiting.append(student)
+        return ready, waiting
