@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from grader.commands.shared import Encoding, LessonName, open_setup
+from grader.commands.shared import Encoding, IdColumn, LessonName, Tab, open_setup
 from grader.errors import LabError
 
 
@@ -19,6 +19,11 @@ def collect(
         Path | None, typer.Option(metavar="SHEET", help="When each student handed in.")
     ] = None,
     encoding: Encoding = None,
+    id_column: IdColumn = None,
+    time_column: Annotated[
+        str | None, typer.Option(metavar="HEADER", help="The sheet's column of times.")
+    ] = None,
+    tab: Tab = None,
 ) -> None:
     """Put each student's files into submitted/. Earlier attempts are kept in attempts/."""
     from grader.classroom.collect.collect import collect_download, collect_exchange
@@ -42,7 +47,8 @@ def collect(
         )
     else:
         clock = Clock(setup.course.timezone)
-        known = read_times(Sheet.read(times, encoding), roster, clock) if times else {}
+        sheet = Sheet.read(times, encoding, id_column, tab) if times else None
+        known = read_times(sheet, roster, clock, time_column) if sheet else {}
         with open_download(path, encoding) as files:
             summary = collect_download(setup, name, files, roster, known)
     print(*summary.lines(sorted(roster.people.keys() - {*setup.students(name)})), sep="\n")

@@ -8,9 +8,11 @@ import typer
 
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.folder import Course, init_course
-from grader.commands.shared import Encoding, LessonName, named_lessons, open_setup, save
+from grader.commands.shared import Encoding, IdColumn, LessonName, Tab, named_lessons, open_setup, save
 from grader.errors import LabError
 from grader.lessons.library import installed
+from grader.plurals import counted
+from grader.workers.job_output import plain
 
 When = Annotated[
     str | None,
@@ -39,25 +41,35 @@ def init(
 
 
 def roster(
-    sheet: Annotated[Path, typer.Argument(metavar="SHEET")], encoding: Encoding = None
+    sheet: Annotated[Path, typer.Argument(metavar="SHEET")],
+    encoding: Encoding = None,
+    id_column: IdColumn = None,
+    name_column: Annotated[str | None, typer.Option(metavar="HEADER", help="Of full names.")] = None,
+    email_column: Annotated[str | None, typer.Option(metavar="HEADER", help="Of emails.")] = None,
+    tab: Tab = None,
 ) -> None:
-    """Add the students in a Canvas, Moodle or Blackboard grade sheet, or in a plain CSV."""
+    """Add the students in your LMS's grade sheet, or in a CSV file or workbook of your own."""
     from grader.classroom.course.roster import Roster
     from grader.classroom.lms.enrol import enrol
+    from grader.classroom.lms.people import people
     from grader.classroom.lms.sheet import Sheet
 
-    setup, read = open_setup(), Sheet.read(sheet, encoding)
+    setup = open_setup()
+    listed = people(Sheet.read(sheet, encoding, id_column, tab), name_column, email_column)
     with setup.gradebook() as gradebook:
         everyone = Roster(setup.course, gradebook)
-        new, known = enrol(read, everyone)
-    example = everyone.people[[*new, *known][0]]
-    print(f"Added {len(new)} students, and updated {len(known)}.", end=" ")
+        result = enrol(listed, everyone)
+    example = everyone.people[[*result.new, *result.known][0]]
     print(
-        f"The first has the id {example.id}"
-        + (f", and is {example.name}." if example.name else ".")
+        f"Added {counted(len(result.new), 'student')}, and updated {len(result.known)}.",
+        plain(f"The first has the id {example.id}, and is {example.name}.")
+        if example.name
+        else f"The first has the id {example.id}, and no name: --name-column HEADER gives names.",
     )
-    if absent := len(everyone.people) - len(new) - len(known):
-        print(f"{absent} others are not in this sheet, and stay on the roster.")
+    if absent := len(everyone.people) - len(result.new) - len(result.known):
+        print(f"The roster keeps {counted(absent, 'other')} whom this sheet does not give.")
+    for note in result.notes:
+        print(" ".join(plain(note).split()))
 
 
 def release(lesson: LessonName, due: When = None) -> None:

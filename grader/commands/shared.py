@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 LessonName = Annotated[str, typer.Argument(metavar="LESSON", help="Such as 1 or 01_attention.")]
 Encoding = Annotated[str | None, typer.Option(help="If it is not UTF-8: such as cp1252 or gbk.")]
+IdColumn = Annotated[
+    str | None, typer.Option(metavar="HEADER", help="The sheet's column of students' ids.")
+]
+Tab = Annotated[str | None, typer.Option(metavar="NAME", help="If several of a workbook's fit.")]
 
 
 def open_setup() -> "Setup":

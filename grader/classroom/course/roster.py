@@ -17,6 +17,9 @@ FORMAT = 1
 ALIASES = "roster.json"  # what nbgrader's gradebook has no column for
 MAX_ID_LENGTH = 128  # the gradebook's
 
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
+_NO_ID = re.compile(r"(?i:#?n/a|n\.a\.?|none|null|tb[ad]|unknown|pending)|NA|NaN|#[A-Z]+[!?]|\W*|=.*")
+
 
 @dataclass(frozen=True)
 class Person:
@@ -42,10 +45,14 @@ class Roster:
 
     def with_id(self, text: str) -> set[str]:
         """The students whom `text` names: by their own id, or else their email or another id."""
-        return {text} & self.people.keys() or self._look_up(text.casefold(), "id", "email", "other")
+        if text in self.people:
+            return {text}
+        return self._look_up(text.casefold(), "id", "email", "other")
 
     def with_canvas_id(self, text: str) -> set[str]:
-        return self._look_up(text, "canvas") or self.with_id(text)
+        """A roster that did not come from Canvas may have those numbers as its ids."""
+        unknown_to_canvas = {s for s in self.with_id(text) if not self.people[s].canvas_id}
+        return self._look_up(text, "canvas") or unknown_to_canvas
 
     def with_name(self, text: str) -> set[str]:
         return self._look_up(_squeezed(text), "name")
@@ -55,14 +62,27 @@ class Roster:
 
     def same_as(self, person: Person) -> set[str]:
         """The students on the roster whom a sheet's row could mean."""
-        # Another's student number can equal this one's id by chance, so the name must agree.
-        namesakes = self.with_name(person.name) if person.name else self.people.keys()
+        if students := self._look_up(person.canvas_id, "canvas"):
+            return students
+        namesakes = self.with_name(person.name)
+
+        def named_alike(students: set[str]) -> set[str]:
+            return {s for s in students if s in namesakes or not (person.name and self.people[s].name)}
+
+        key = person.id.casefold()
+        if students := {person.id} if person.id in self.people else self._look_up(key, "id"):
+            has_another = {s for s in students if person.canvas_id and self.people[s].canvas_id}
+            return (students - has_another) | named_alike(has_another)
+        # Two people can share an address, so where each has an id besides, the name must agree.
+        addressed = self._look_up(key, "email") or self._look_up(person.email.casefold(), "email", "id")
+        by_email = named_alike(addressed) or {s for s in addressed if is_email(key) or is_email(s)}
+        # A number of one kind can equal another's of another kind, so here it always must.
+        others = [self._look_up(each.casefold(), "id", "other") for each in person.other_ids]
         return (
-            self._look_up(person.canvas_id, "canvas")
-            or {person.id} & self.people.keys()
-            or self._look_up(person.id.casefold(), "id")
-            or self._look_up(person.email.casefold(), "email")
-            or self._look_up(person.id.casefold(), "other").intersection(namesakes)
+            by_email
+            or named_alike(self._look_up(key, "other"))
+            or named_alike({s for n in person.participants for s in self.with_participant(n)})
+            or namesakes & self._look_up(key, "mailbox").union(*others)
         )
 
     def add(self, listed: list[Person]) -> None:
@@ -94,9 +114,10 @@ class Roster:
         for p in self.people.values():
             keys = {
                 "id": [p.id.casefold()],
-                "email": [p.email.casefold()],
+                "email": [p.email.casefold()] if is_email(p.email) else [],
                 "canvas": [p.canvas_id],
-                "other": [each.casefold() for each in (*p.other_ids, p.id.split("@")[0])],
+                "other": [each.casefold() for each in p.other_ids if is_real_id(each)],
+                "mailbox": [p.id.casefold().split("@")[0]],
                 "name": [_squeezed(p.name), _squeezed(f"{p.last_name} {p.first_name}")],
                 "participant": list(p.participants),
             }
@@ -118,6 +139,15 @@ def _person(student: Student, aliases: dict[str, list[str]]) -> Person:
         tuple(aliases.get("ids", ())),
         tuple(aliases.get("participants", ())),
     )
+
+
+def is_email(text: str) -> bool:
+    return bool(_EMAIL.fullmatch(text))
+
+
+def is_real_id(text: str) -> bool:
+    """False for what people type where there is none."""
+    return not _NO_ID.fullmatch(text)
 
 
 def simplified(text: str) -> str:

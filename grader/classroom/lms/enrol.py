@@ -1,43 +1,55 @@
 """Add the students in a sheet to the roster."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from grader.classroom.course.roster import MAX_ID_LENGTH, Person, Roster
-from grader.classroom.lms.people import people
-from grader.classroom.lms.sheet import Sheet
+from grader.classroom.lms.people import People
 from grader.errors import LabError
 
 
-def enrol(sheet: Sheet, roster: Roster) -> tuple[list[str], list[str]]:
-    """Add a sheet's students, all or none. Returns the new ids and the known ones."""
-    lines: dict[str, tuple[int, Person]] = {}
-    for row, person in people(sheet):
-        where = f"{sheet.path}, line {row.line}"
-        if len(known := roster.same_as(person)) > 1:
-            raise LabError(f"{where} could be any of {', '.join(sorted(known))}.")
-        person = _merged(roster.people[min(known)], person) if known else person
-        _require_storable(person, where)
-        line, twin = lines.setdefault(person.id.casefold(), (row.line, person))
-        if twin != person:
-            raise LabError(f"{where} gives the id {person.id} again, after line {line}.")
-    if not lines:
-        raise LabError(f"{sheet.path} has a header, and no students.")
-    listed = [person for _, person in lines.values()]
-    new = [person.id for person in listed if person.id not in roster.people]
-    roster.add(listed)
-    return new, [person.id for person in listed if person.id not in new]
+@dataclass
+class Enrolment:
+    new: list[str] = field(default_factory=list)
+    known: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def _require_storable(person: Person, where: str) -> None:
+def enrol(listed: People, roster: Roster) -> Enrolment:
+    """Add a sheet's students. A row that is bad or doubtful gets a note, and changes nothing."""
+    result, chosen = Enrolment(), dict[str, Person]()
+    taken = {student.casefold() for student in roster.people}
+    for row, person, student in listed.on(roster):
+        old = roster.people[student] if student else None
+        if not old and person.id.casefold() in taken:
+            listed.leave_out(row, f"someone with another name and Canvas id has the id {person.id}")
+        elif fault := _why_unstorable(merged := _merged(old, person) if old else person):
+            listed.leave_out(row, fault)
+        elif chosen.setdefault(student or person.id.casefold(), merged) is merged:
+            (result.known if old else result.new).append(merged.id)
+            if old and old.name and person.name and old.id not in roster.with_name(person.name):
+                result.notes.append(f"{old.id} was called {old.name}, and is now {person.name}.")
+            if not old and (others := roster.with_id(person.email)):
+                result.notes.append(
+                    f"{person.id} has the email of {min(others)}, but another id and name, so "
+                    "they are two students."
+                )
+    result.notes += listed.left_out
+    if not chosen:
+        nobody = f"{listed.sheet.path} has a header, and no students that can be read."
+        raise LabError("\n".join([nobody, *result.notes[:20]]))
+    roster.add(list(chosen.values()))
+    return result
+
+
+def _why_unstorable(person: Person) -> str:
     name = person.id
     fits = 0 < len(name.encode(errors="replace")) <= MAX_ID_LENGTH
     if not (fits and name.isprintable()) or "/" in name or "\\" in name or name.startswith("."):
-        raise LabError(f"{where}: {name[:60]!r} can't be an id, since it can't be a folder's name.")
+        return f"{name[:60]} can't be an id, since it can't be a folder's name"
     texts = (person.first_name, person.last_name, person.email, person.canvas_id)
     if any(len(text) > MAX_ID_LENGTH or "\0" in text for text in texts):
-        raise LabError(
-            f"{where}: a name or an email is not text of at most {MAX_ID_LENGTH} characters."
-        )
+        return f"a name or an email is not text of at most {MAX_ID_LENGTH} characters"
+    return ""
 
 
 def _merged(old: Person, new: Person) -> Person:

@@ -1,111 +1,124 @@
 """Put marks into a copy of the instructor's own grade sheet."""
 
-import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from grader.classroom.course.roster import Roster, simplified
+from grader.classroom.course.exported_marks import ExportedMarks, Written
+from grader.classroom.course.roster import Roster
+from grader.classroom.lms.mark_column import mark_columns, title
 from grader.classroom.lms.people import people
-from grader.classroom.lms.sheet import Row, Sheet
+from grader.classroom.lms.rows import Row
+from grader.classroom.lms.scale import number, scale_of
+from grader.classroom.lms.sheet import Sheet
 from grader.classroom.results.class_results import ClassResults
 from grader.errors import LabError
+from grader.plurals import counted
 
-_NUMBER = r"\d+(?:[.,]\d+)?"
-_CANVAS_SUFFIX = r"\s*\(\d+\)$"
-_BLACKBOARD_SUFFIX = rf"\s*\[Total Pts: (?:up to )?({_NUMBER})[^\]]*\]\s*\|\d+$"
-_WORDS_FOR_A_LESSON = "lesson|lab|hw|homework|assignment|week|notebook"
+# Moodle's dash, and Blackboard's words for work that awaits a mark.
+_NO_MARK = ("", "-", "needs grading", "needs marking")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has said about the sheet."""
+
+    column: str | None = None
+    out_of: float | None = None
+    scale: str | None = None
+    overwrite: bool = False
+
+
+@dataclass
+class _Plan:
+    """What happens in one column."""
+
+    changes: dict[int, str | float] = field(default_factory=dict)  # by line
+    replaced: int = 0
+    unchanged: int = 0
+    foreign: list[tuple[str, str, str | float]] = field(default_factory=list)  # who, its, ours
 
 
 def fill_in(
-    sheet: Sheet, lessons: Mapping[str, ClassResults], roster: Roster, header: str | None = None
+    sheet: Sheet,
+    lessons: Mapping[str, ClassResults],
+    titles: Mapping[str, str],
+    roster: Roster,
+    exported: ExportedMarks,
+    choices: Choices,
 ) -> tuple[bytes, list[str]]:
     """The sheet with the marks in it, and notes. A student with no mark keeps what it has."""
-    changes, notes = {}, []
-    rows = [(row, roster.same_as(person)) for row, person in people(sheet)]
-    columns = _columns(sheet, list(lessons), header)
+    listed, changes, notes = people(sheet), {}, []
+    rows = [(row, student) for row, _, student in listed.on(roster) if student]
+    if not rows:
+        nobody = f"Nobody in {sheet.path} is on the roster. Is --id-column needed?"
+        raise LabError("\n".join([nobody, *listed.left_out[:20]]))
+    columns = mark_columns(sheet, {name: titles.get(name, "") for name in lessons}, choices.column)
     for name, results in lessons.items():
         if (column := columns.get(name)) is None:
             notes.append(f"{name}: the sheet has no column for it.")
             continue
-        stated = _maximum(sheet, column, [row for row, _ in rows])
-        scale = (_value(stated) or results.maximum) / results.maximum if results.maximum else 1
-        uses_commas = "," in stated if re.search("[.,]", stated) else sheet.delimiter == ";"
-        left = {student for student, result in results.by_student.items() if result.is_graded}
-        count = len(left)
-        for row, students in rows:
-            result = results.by_student.get(min(students)) if len(students) == 1 else None
-            if result and result.total is not None:
-                mark = f"{round(result.total * scale, 2):g}"
-                changes[row.line, column] = mark.replace(".", ",") if uses_commas else mark
-                left -= students
-        note = f'{name}: {count - len(left)} marks went into "{sheet.header[column]}"'
-        note += f", scaled from {results.maximum:g} to its {stated} points" if scale != 1 else ""
-        notes.append(f"{note}.")
-        if left:
-            notes.append(f"{name}: the sheet has no row for {', '.join(sorted(left))}.")
-    return sheet.with_fields(changes), notes
+        header, students = sheet.header[column], [row for row, _ in listed.found]
+        if any(row[column].lstrip("#") in (p.id, p.email or p.id) for row, p in listed.found[:1]):
+            raise LabError(f'"{header}" says who the students are, so it takes no marks.')
+        scale = scale_of(sheet, column, students, results.maximum, choices.out_of, choices.scale)
+        totals = {student: result.total for student, result in results.by_student.items()}
+        marks = {who: scale.mark(total) for who, total in totals.items() if total is not None}
+        written = exported.column(name, title(header))
+        is_confirmed = bool(choices.column or written)
+        plan = _plan(rows, column, marks, written, choices.overwrite)
+        if not is_confirmed and any(number(cell) is not None for _, cell, _ in plan.foreign):
+            student, cell, _ = next(x for x in plan.foreign if number(x[1]) is not None)
+            raise LabError(
+                f'"{header}" in {sheet.path} has marks from elsewhere, such as {cell} for {student}. '
+                f'If it is the column for {name}, pass --column "{header}". Those marks then stay, '
+                "unless you also pass --overwrite."
+            )
+        changes |= {(line, column): mark for line, mark in plan.changes.items()}
+        notes.append(f'{name}: "{header}", {scale.description}: {_summary(plan)}.')
+        notes += [
+            f'{name}: {student}: {mark} replaces "{cell}", which came from elsewhere.'
+            if choices.overwrite
+            else f'{name}: {student}: "{cell}" came from elsewhere, and stays. --overwrite would '
+            f"make it {mark}."
+            for student, cell, mark in plan.foreign
+        ]
+        if missing := marks.keys() - {student for _, student in rows}:
+            notes.append(f"{name}: the sheet has no row for {', '.join(sorted(missing))}.")
+    return sheet.file.with_fields(changes), notes + listed.left_out
 
 
-def _columns(sheet: Sheet, lessons: list[str], header: str | None) -> dict[str, int]:
-    headers = dict(enumerate(sheet.header.fields))
-    if header or sheet.is_moodle:
-        if len(lessons) > 1:
-            raise LabError(f"One column takes one lesson. Name it, as in: export {lessons[-1]}")
-        wanted = simplified(header or "")
-        fitting = [i for i, text in headers.items() if wanted in (_title(text), simplified(text))]
-        return {lessons[0]: _only(sheet, fitting if header else _moodles_grade(sheet), lessons[0])}
-    fits = {name: [i for i, text in headers.items() if _is_for(name, text)] for name in lessons}
-    assignments = [i for i, text in headers.items() if _title(text) != simplified(text)]
-    if not any(fits.values()):
-        is_the_only_choice = len(lessons) == len(assignments) == 1
-        is_free = is_the_only_choice and not any(row[assignments[0]] for row, _ in people(sheet))
-        return {lessons[0]: _only(sheet, assignments if is_free else [], lessons[0])}
-    columns = {name: _only(sheet, found, name) for name, found in fits.items() if found}
-    if len(set(columns.values())) < len(columns):
-        raise LabError("Two lessons fit the same column. Export one at a time, with --column.")
-    return columns
+def _plan(
+    rows: list[tuple[Row, str]],
+    column: int,
+    marks: Mapping[str, str | float],
+    written: Written,
+    overwrite: bool,
+) -> _Plan:
+    """Adds the marks that it writes to `written`."""
+    plan = _Plan()
+    for row, student in (each for each in rows if each[1] in marks):
+        cell, mark = row[column], marks[student]
+        is_empty = cell.casefold() in _NO_MARK
+        if _comparable(cell) == _comparable(mark):
+            plan.unchanged += 1
+            continue
+        if not is_empty and _comparable(cell) not in written.get(student, ()):
+            plan.foreign.append((student, cell, mark))
+            if not overwrite:
+                continue
+        plan.changes[row.line] = mark
+        plan.replaced += not is_empty
+        written[student] = sorted({*written.get(student, ()), _comparable(mark)})
+    return plan
 
 
-def _title(header: str) -> str:
-    return simplified(re.sub(f"{_CANVAS_SUFFIX}|{_BLACKBOARD_SUFFIX}", "", header.strip()))
+def _comparable(mark: str | float) -> str:
+    """The LMS gives 13.5 back as 13.50 or 13,50."""
+    value = number(mark) if isinstance(mark, str) else mark
+    return str(mark if value is None else round(float(value), 2))
 
 
-def _is_for(lesson: str, header: str) -> bool:
-    """For 02_multi_head: that name, "Multi-head", "Lab 2" and the like."""
-    title, (number, _, topic) = _title(header), simplified(lesson).partition(" ")
-    if re.search(r"(score|points|grade)$", title):  # Canvas's own totals
-        return False
-    numbered = number.isdigit() and re.search(
-        rf"\b({_WORDS_FOR_A_LESSON}) ?0*{int(number)}\b", title
-    )
-    return f" {simplified(lesson)} " in f" {title} " or bool(topic and title == topic or numbered)
-
-
-def _moodles_grade(sheet: Sheet) -> list[int]:
-    """In any language, it stands just before the maximum, which is the same in every row."""
-    maximum = sheet.constant_column
-    return sheet.columns("grade") or ([maximum - 1] if maximum else [])
-
-
-def _only(sheet: Sheet, columns: list[int], lesson: str) -> int:
-    if len(columns) != 1:
-        headers = [sheet.header[c] for c in columns or range(len(sheet.header.fields))]
-        raise LabError(
-            f"{'Several columns' if columns else 'No column'} of {sheet.path} could be for "
-            f"{lesson}. Choose one with --column: {'; '.join(headers)}"
-        )
-    return columns[0]
-
-
-def _maximum(sheet: Sheet, column: int, rows: list[Row]) -> str:
-    if found := re.search(_BLACKBOARD_SUFFIX, sheet.header[column]):
-        return found[1]
-    if sheet.is_moodle:
-        return rows[0][column + 1] if rows and _value(rows[0][column + 1]) else ""
-    maxima = (row for row in sheet.body[:5] if "points possible" in map(simplified, row.fields))
-    return next((row[column] for row in maxima), "")
-
-
-def _value(text: str) -> float:
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
-        raise LabError(f"The sheet's maximum, {text}, could be read in two ways. Remove its mark.")
-    return float(text.replace(",", ".")) if re.fullmatch(_NUMBER, text) else 0.0
+def _summary(plan: _Plan) -> str:
+    text = counted(len(plan.changes), "cell changes", "cells change")
+    text += f", of which {plan.replaced} had a mark" if plan.replaced else ""
+    return text + (f", and {plan.unchanged} had the right mark already" if plan.unchanged else "")

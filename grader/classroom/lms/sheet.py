@@ -1,102 +1,120 @@
-"""A CSV sheet as Excel or an LMS saved it. It can be written back with only some fields changed."""
+"""A sheet of students, as Excel or an LMS saved it: its header, and what its columns are."""
 
-import csv
-import io
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from grader.classroom.course.roster import simplified
+from grader.classroom.lms.csv_file import CsvFile, readings
+from grader.classroom.lms.moodle_worksheet import Worksheet, as_worksheet
+from grader.classroom.lms.rows import Row
 from grader.errors import LabError
+
+if TYPE_CHECKING:
+    from grader.classroom.lms.workbook import Tab
 
 MAX_SHEET_MB = 20
 MAX_TITLE_ROWS = 20
 
 # What a column may be called, the likeliest first. A student's id is the first that they have.
 IDS = (
-    *("sis login id", "username", "user name", "login", "netid", "student id", "sis user id"),
-    *("user id", "id", "identifier", "student number", "学号"),
+    *("sis login id", "username", "user name", "login", "netid", "anmeldename", "benutzername"),
+    *("student id", "sis user id", "orgdefinedid", "org defined id", "user id", "id"),
+    *("identifier", "student number", "matrikelnummer", "学号"),
 )
-EMAILS = ("email", "email address", "e mail", "e mail address", "邮箱")
+EMAILS = (
+    *("email", "email address", "e mail", "e mail address", "e mail adresse", "e mailadres"),
+    *("adresse de courriel", "dirección de correo", "邮箱", "电子邮件地址"),
+)
+ID_NUMBERS = ("id number", "id nummer", "numéro d identification", "número de id")  # Moodle's
 NAMES = ("student", "full name", "name", "student name", "姓名")
-FIRST_NAMES = ("first name", "firstname", "given name")
-LAST_NAMES = ("last name", "lastname", "surname", "family name")
-
-_PARTICIPANT = re.compile(r"[^\d@]+(\d+)")
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int
-    fields: list[str]
-    text: str  # exactly as in the file
-
-    def __getitem__(self, column: int | None) -> str:
-        is_there = column is not None and column < len(self.fields)
-        return self.fields[column or 0].strip() if is_there else ""
+FIRST_NAMES = ("first name", "firstname", "given name", "vorname", "voornaam", "prénom", "nombre")
+LAST_NAMES = (
+    *("last name", "lastname", "surname", "family name", "nachname", "achternaam"),
+    *("nom de famille", "nom", "apellido s", "apellidos"),
+)
 
 
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    encoding: str
-    delimiter: str
-    rows: list[Row]  # all of them
+    file: "CsvFile | Tab"
     header: Row
+    id_header: str | None = None  # as the user named it
 
     @classmethod
-    def read(cls, path: Path, encoding: str | None = None) -> Self:
-        text, encoding = _text(path, encoding)
-        damage = None
-        for delimiter in sorted(",;\t", key=text[:5000].count, reverse=True):
-            try:
-                rows = list(_rows(text, delimiter))
-            except csv.Error as error:
-                damage = damage or LabError(f"{path} is not a sound CSV file: {error}.")
-                continue
-            for row in islice((r for r in rows if any(r.fields)), MAX_TITLE_ROWS):
-                sheet = cls(path, encoding, delimiter, rows, row)
-                has_no_other_delimiter = len(row.fields) > 1 or not re.search("[,;\t]", row.text)
-                if has_no_other_delimiter and (
-                    sheet.column(*IDS, *EMAILS) is not None or sheet.is_moodle
-                ):
-                    return sheet
-        raise damage or LabError(
+    def read(
+        cls,
+        path: Path,
+        encoding: str | None = None,
+        id_header: str | None = None,
+        tab: str | None = None,
+    ) -> Self:
+        content = _content(path)
+        if content.startswith(b"PK\3\4"):
+            files: Iterator[CsvFile | Tab] = iter(tabs := _tabs(path, content, tab))
+            found = {t.title: sheet for t in tabs if (sheet := cls._within(path, t, id_header))}
+            if len(found) > 1:
+                raise LabError(
+                    f"Several tabs of {path} list students. Choose one with --tab: "
+                    + "; ".join(found)
+                )
+        else:
+            files = readings(path, content, encoding)
+        for file in files:
+            if sheet := cls._within(path, file, id_header):
+                return sheet
+        if id_header:
+            raise LabError(f'{path} has no column "{id_header}".')
+        raise LabError(
             f"{path} has no header that says who the students are. One of its first "
-            f"{MAX_TITLE_ROWS} rows must name a column id, username or email."
+            f"{MAX_TITLE_ROWS} rows must name a column id, username or email. If yours is called "
+            "something else, pass --id-column HEADER."
         )
 
-    @property
-    def body(self) -> list[Row]:
-        return [r for r in self.rows if r.line > self.header.line and "".join(r.fields).strip()]
-
-    @property
-    def is_moodle(self) -> bool:
-        """Its headers may be in any language, but each row starts as "Participant 123" does."""
-        if simplified(self.header[0]) == "identifier" and self.column("full name") is not None:
-            return True
-        return (
-            len(self.header.fields) >= 6
-            and all(self.header[column] for column in range(6))
-            and not _PARTICIPANT.fullmatch(self.header[0])
-            and all(_PARTICIPANT.fullmatch(row[0]) and self.email(row) for row in self.body)
-            and self.constant_column is not None
-        )
-
-    @property
-    def constant_column(self) -> int | None:
-        """The last in which every row has the same positive number, as Moodle's maximum does."""
-        rows = self.body
-        for column in reversed(range(4, len(self.header.fields))):
-            values = {row[column] for row in rows}
-            if len(values) == 1 and re.fullmatch(r"[1-9]\d*[.,]\d\d+", values.pop()):
-                return column
+    @classmethod
+    def _within(cls, path: Path, file: "CsvFile | Tab", id_header: str | None) -> Self | None:
+        for row in islice((r for r in file.rows if any(r.fields)), MAX_TITLE_ROWS):
+            sheet = cls(path, file, row, id_header)
+            names = (simplified(id_header),) if id_header else (*IDS, *EMAILS, *ID_NUMBERS)
+            has_no_other_delimiter = len(row.fields) > 1 or not re.search("[,;\t]", row.text)
+            if has_no_other_delimiter and (sheet.columns(*names) or not id_header and sheet.moodle):
+                return sheet
         return None
+
+    @cached_property
+    def body(self) -> list[Row]:
+        return [row for row in self.file.rows if row.line > self.header.line and not row.is_empty]
+
+    @cached_property
+    def moodle(self) -> Worksheet | None:
+        """Its columns, if it is Moodle's grading worksheet."""
+        return as_worksheet(self.header, self.body)
+
+    @cached_property
+    def points_possible(self) -> Row | None:
+        """The row in which Canvas gives each assignment's maximum."""
+        rows = (r for r in self.body[:5] if "points possible" in map(simplified, r.fields[:8]))
+        return next(rows, None)
+
+    @cached_property
+    def is_canvas(self) -> bool:
+        has_its_columns = self.columns("sis login id", "sis user id") or (
+            [*map(simplified, self.header.fields[:3])] == ["student", "id", "section"]
+        )
+        return bool(self.columns("id") and (has_its_columns or self.points_possible))
+
+    @cached_property
+    def is_brightspace(self) -> bool:
+        return bool(self.columns("end of line indicator", "orgdefinedid", "org defined id"))
+
+    @property
+    def is_workbook(self) -> bool:
+        return not isinstance(self.file, CsvFile)
 
     def column(self, *names: str) -> int | None:
         return next(iter(self.columns(*names)), None)
@@ -105,52 +123,35 @@ class Sheet:
         headers = [simplified(field) for field in self.header.fields]
         return [index for name in names for index, header in enumerate(headers) if header == name]
 
-    def participant(self, row: Row) -> str:
-        found = _PARTICIPANT.fullmatch(row[0])
-        return found[1] if found else ""
+    def named(self, header: str) -> int:
+        """The one column that the user calls `header`."""
+        if len(found := self.columns(simplified(header))) != 1:
+            raise LabError(
+                f'{self.path} has {"more than one" if found else "no"} column "{header}". Its '
+                f"columns are: {'; '.join(filter(None, self.header.fields))}"
+            )
+        return found[0]
 
-    def email(self, row: Row) -> str:
-        return next(filter(_EMAIL.fullmatch, (row[column] for column in range(2, 5))), "")
-
-    def with_fields(self, changes: Mapping[tuple[int, int], str]) -> bytes:
-        """The file with other values at these (line, column) places, and no other change."""
-        lines = {row.line: row.text for row in self.rows}
-        for (line, column), value in changes.items():
-            lines[line] = self._replaced(lines[line], column, value)
-        return "".join(lines.values()).encode(self.encoding)
-
-    def _replaced(self, text: str, column: int, value: str) -> str:
-        record, mark = text.rstrip("\r\n"), self.delimiter
-        fields = re.findall(rf'((?:"(?:[^"]|"")*")?[^{mark}]*){mark}', record + mark)
-        fields += [""] * (column + 1 - len(fields))
-        needs_quotes = fields[column].startswith('"') or mark in value
-        fields[column] = f'"{value}"' if needs_quotes else value
-        return mark.join(fields) + text[len(record) :]
+    def place(self, row: Row) -> str:
+        return f"{self.path}, {'row' if self.is_workbook else 'line'} {row.line}"
 
 
-def _text(path: Path, encoding: str | None) -> tuple[str, str]:
+def _tabs(path: Path, content: bytes, title: str | None) -> list["Tab"]:
+    from grader.classroom.lms.workbook import visible_tabs  # openpyxl loads slowly
+
+    tabs = visible_tabs(path, content)
+    if not (chosen := [t for t in tabs if not title or t.title.casefold() == title.casefold()]):
+        raise LabError(f'{path} has no tab "{title}". It has: {"; ".join(t.title for t in tabs)}')
+    return chosen
+
+
+def _content(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_SHEET_MB * 2**20:
             raise LabError(f"{path} is over {MAX_SHEET_MB} MB.")
         content = path.read_bytes()
-        if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-            raise LabError(f"{path} is a workbook or a zip. Save the sheet as CSV.")
-        encoding = encoding or json.detect_encoding(content)  # UTF-8 or UTF-16, by any mark
-        return content.decode(encoding), encoding
     except OSError as error:
         raise LabError(f"Cannot read {path}: {error.strerror}.") from None
-    except LookupError:
-        raise LabError(f"There is no encoding called {encoding}.") from None
-    except UnicodeError:
-        raise LabError(
-            f'{path} is not in {encoding}. Save it as "CSV UTF-8", or name its encoding, as in '
-            "--encoding cp1252 or --encoding gbk."
-        ) from None
-
-
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="").readlines()
-    reader, start = csv.reader(lines, delimiter=delimiter, strict=True), 0
-    for fields in reader:
-        yield Row(start + 1, fields, "".join(lines[start : reader.line_num]))
-        start = reader.line_num
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise LabError(f"{path} is an old .xls workbook, or has a password. Save it as .xlsx or CSV.")
+    return content

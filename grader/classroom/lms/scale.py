@@ -1,0 +1,145 @@
+"""What a column takes: points out of some maximum, or the words of a scale."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from grader.classroom.lms import mark_column
+from grader.classroom.lms.csv_file import CsvFile
+from grader.classroom.lms.rows import Row
+from grader.classroom.lms.sheet import Sheet
+from grader.classroom.marking.escaping import as_harmless_field
+from grader.errors import LabError
+
+_BLACKBOARD_POINTS = re.compile(r"Total Pts: (?:up to )?([\d.,]+)(?: Score)?")
+_BRIGHTSPACE_POINTS = re.compile(r"Points Grade <Numeric MaxPoints:([\d.,]+)[ >]")
+_WORDS_IN_A_HEADER = re.compile(
+    r"Symbol( <.*>)?$|<(PassFail|SelectBox|Text)|\(Letter\)$| (Letter|Text|Complete/Incomplete)\]"
+)
+
+
+@dataclass(frozen=True)
+class Points:
+    ours: float  # the assignment's maximum
+    theirs: float
+    description: str
+    decimal_mark: str | None  # None in a workbook, which takes numbers
+
+    def mark(self, total: float) -> str | float:
+        value = round(total * self.theirs / self.ours if self.ours else total, 2)
+        return f"{value:.10g}".replace(".", self.decimal_mark) if self.decimal_mark else value
+
+
+@dataclass(frozen=True)
+class Words:
+    ours: float
+    lowest_percent: dict[str, float]
+
+    @property
+    def description(self) -> str:
+        return ", ".join(f'"{word}" from {x:g}%' for word, x in self.lowest_percent.items())
+
+    def mark(self, total: float) -> str | float:
+        percent = round(100 * total / self.ours, 6) if self.ours else 100
+        return max((x, word) for word, x in self.lowest_percent.items() if x <= percent)[1]
+
+
+def number(text: str) -> float | None:
+    return float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else None
+
+
+def scale_of(
+    sheet: Sheet,
+    column: int,
+    students: list[Row],
+    ours: float,
+    out_of: float | None,
+    words: str | None,
+) -> Points | Words:
+    """From what the sheet states, or else from the user's --out-of or --scale."""
+    where = f'"{sheet.header[column]}" in {sheet.path}'
+    stated = _stated_maximum(sheet, column, students)
+    theirs = None if re.fullmatch(r"[1-9]\d{0,2}[.,]000", stated or "") else number(stated or "")
+    is_in_worksheet = bool(sheet.moodle and stated and not re.fullmatch(r"[\d.,]+", stated))
+    allowed = [word.strip() for word in (stated or "").splitlines() if is_in_worksheet]
+    if sheet.is_canvas and not mark_column.CANVAS_SUFFIX.search(sheet.header[column]):
+        if stated and not theirs:
+            raise LabError(f"{where} takes no marks: Canvas says {stated}.")
+    if words:
+        return Words(ours, _lowest_percents(words, allowed))
+    if allowed or (_WORDS_IN_A_HEADER.search(sheet.header[column]) and not out_of):
+        example = allowed or ["Fail", "Pass"]
+        steps = ",".join(f"{word}={100 * n // len(example)}" for n, word in enumerate(example))
+        raise LabError(
+            f"{where} takes words, not points. Say from which percentage each is given, as in "
+            f'--scale "{steps}".'
+        )
+    if out_of is not None and not 0 < out_of < math.inf:
+        raise LabError("--out-of takes a number above 0.")
+    if theirs and out_of and theirs != out_of:
+        raise LabError(f"{where} is out of {stated}, not {out_of:g}. Leave --out-of out.")
+    if stated is not None and not (theirs or out_of):
+        raise LabError(
+            f"The maximum of {where} "
+            + (f"is given as {stated}, which can't be used" if stated else "is not in the sheet")
+            + f". Look it up, and pass it as in --out-of {ours:g}."
+        )
+    maximum = theirs or out_of or ours
+    if maximum != ours:
+        description = f"scaled from {ours:g} to its {stated if theirs else f'{maximum:g}'} points"
+    else:
+        description = f"out of {ours:g}" + ("" if theirs or out_of else " (it states no maximum)")
+    return Points(ours, maximum, description, _decimal_mark(sheet, stated if theirs else ""))
+
+
+def _stated_maximum(sheet: Sheet, column: int, students: list[Row]) -> str | None:
+    """Empty if the column has one that can't be read. None if nothing suggests that it has one."""
+    header = sheet.header[column]
+    if sheet.moodle:
+        is_the_grade = column == sheet.moodle.grade
+        values = {row[sheet.moodle.maximum] for row in students if is_the_grade} - {""}
+        return values.pop() if len(values) == 1 else ""
+    if found := mark_column.BLACKBOARD_SUFFIX.search(header):
+        points = _BLACKBOARD_POINTS.fullmatch(found[1] or "")
+        return points[1] if points else ""
+    if found := _BRIGHTSPACE_POINTS.search(header):
+        return found[1]
+    if sheet.points_possible:
+        return sheet.points_possible[column]
+    # The instructor's own sheet may hold a maximum anywhere: "Lab 1 /10", or a row of maxima.
+    lines = {row.line for row in (sheet.header, *students)}
+    first = students[0].line if students else 0
+    above = (row for row in sheet.file.rows if row.line < first and row.line not in lines)
+    bare = re.sub(rf"(?i)({mark_column.WORDS_FOR_A_LESSON})[ _#-]*\d+|^\d+[ _]", "", header)
+    may_have_one = (
+        sheet.is_canvas
+        or sheet.is_brightspace
+        or mark_column.BRIGHTSPACE_SUFFIX.search(header)
+        or re.search(r"(?i)[%(\[<]|percent|\W\d", bare)
+        or any(number(row[column]) for row in above)
+    )
+    return "" if may_have_one else None
+
+
+def _decimal_mark(sheet: Sheet, stated: str | None) -> str | None:
+    if not isinstance(sheet.file, CsvFile):
+        return None
+    found = re.search("[.,]", stated or "")
+    return found[0] if found else "," if sheet.file.delimiter == ";" else "."
+
+
+def _lowest_percents(text: str, allowed: list[str]) -> dict[str, float]:
+    steps = {}
+    for step in text.split(","):
+        word, _, percent = (part.strip() for part in step.rpartition("="))
+        lowest = number(percent.removesuffix("%"))
+        if not word or lowest is None or lowest > 100:
+            raise LabError(f'--scale can\'t read "{step}". It looks like "Fail=0,Pass=50".')
+        if as_harmless_field(word) != word and word.strip("+-"):
+            raise LabError(f'A spreadsheet would run "{word}" as a formula, so it can\'t be a mark.')
+        if allowed and word not in allowed:
+            raise LabError(f'"{word}" is not on the sheet\'s scale: {", ".join(allowed)}.')
+        steps[word] = lowest
+    if 0 not in steps.values() or len({*steps.values()}) <= text.count(","):
+        raise LabError("--scale needs a word for 0, and each word and percentage only once.")
+    return steps
