@@ -109,6 +109,6 @@ def report(
     setup = open_setup()
     with setup.gradebook() as gradebook:
         results, roster = read_results(setup, gradebook, lessons), Roster(setup.course, gradebook)
-    page = report_page(setup.folders.course_id, results, setup.course.library, roster)
+    page = report_page(setup.folders.course_id, results, setup.course, roster)
     save(out, page.encode(errors="replace"))
     print(f"Wrote {out}. It names students, so keep it to yourself.")
