@@ -16,6 +16,7 @@ from grader.commands.results import export, report
 from grader.commands.score import check, score
 from grader.commands.study import bundle, progress, start
 from grader.errors import LabError
+from grader.files import describe_os_error
 from grader.version import full_version
 
 app = typer.Typer(
@@ -74,3 +75,5 @@ def main() -> None:
         app()
     except LabError as error:
         sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{describe_os_error(error)}. Mend that, and run the command again.")

@@ -13,6 +13,7 @@ from grader.authoring.student_version import has_been_worked_in, student_version
 from grader.authoring.suite_flaws import flaws_in_recording, flaws_in_source
 from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.errors import LabError
+from grader.files import write_whole
 from grader.lessons.lesson import HIDDEN_TESTS, MANIFEST, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
 from grader.lessons.library import Library
 from grader.recording.job import RunJob
@@ -27,8 +28,7 @@ def build_lesson(root: Path, name: str) -> list[Path]:
     changed = []
     for path, content in _generate(root, name, run_job).items():
         if not is_current(root / path, content):
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            (root / path).write_bytes(content)
+            write_whole(root / path, content)
             changed.append(path)
     return changed
 

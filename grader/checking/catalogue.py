@@ -4,9 +4,10 @@ import runpy
 import textwrap
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from grader.errors import LabError
 from grader.lessons.lesson import Lesson
@@ -33,6 +34,14 @@ class Variant:
                 raise LabError(f"{self.id}: {old!r} occurs {source.count(old)} times, not once.")
             source = source.replace(old, new)
         return source
+
+    def fits(self, library: Library, lesson: Lesson) -> bool:
+        """Whether the code that it replaces is in the reference, which a course may change."""
+        try:
+            self.source(library, lesson)
+        except LabError:
+            return False
+        return True
 
     def program(self, library: Library, lesson: Lesson) -> Program:
         reader = AnswerReader([Cell(self.source(library, lesson))])
@@ -71,6 +80,16 @@ class Catalogue:
     right_answers: list[RightAnswer]
     quiz_notes: dict[int, dict[str, str]]  # for each question, what to say about each option
     steps: dict[str, dict[str, str]]  # for each exercise, words for its reference's expressions
+
+    def unfitting(self, library: Library, lesson: Lesson) -> list[Variant]:
+        return [x for x in (*self.mistakes, *self.right_answers) if not x.fits(library, lesson)]
+
+    def fitting(self, library: Library, lesson: Lesson) -> Self:
+        return replace(
+            self,
+            mistakes=[x for x in self.mistakes if x.fits(library, lesson)],
+            right_answers=[x for x in self.right_answers if x.fits(library, lesson)],
+        )
 
 
 def load_catalogue(library: Library, lesson: Lesson) -> Catalogue:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from grader.checking.catalogue import Mistake, load_catalogue
+from grader.checking.catalogue import Catalogue, Mistake, load_catalogue
 from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, WrongValue, take_fingerprint
 from grader.diagnosis.judge import judge
@@ -78,16 +78,29 @@ class RecordedKey(Key):
     """From the solutions, for any seed. Each part is recorded when it is first needed."""
 
     def __init__(
-        self, library: Library, lesson: Lesson, seed: int, run: RunJob, hidden: bool = True
+        self,
+        library: Library,
+        lesson: Lesson,
+        seed: int,
+        run: RunJob,
+        hidden: bool = True,
+        strict: bool = True,
     ) -> None:
+        """Unless `strict`, it leaves out what in mistakes.py does not fit a changed reference."""
         if not library.has_solutions(lesson):
             raise LabError(f"The hidden tests of {lesson.name} are not installed here.")
         names = (VISIBLE_TESTS, HIDDEN_TESTS) if hidden else (VISIBLE_TESTS,)
         super().__init__(lesson, tuple(library.solutions / lesson.name / n for n in names), seed)
         self._library = library
         self._run = run
+        self._is_strict = strict
         self._expected: dict[str, Recording] = {}
         self._fingerprints: dict[str, list[Fingerprint]] = {}
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        catalogue = load_catalogue(self._library, self.lesson)
+        return catalogue if self._is_strict else catalogue.fitting(self._library, self.lesson)
 
     def record(self, program: Program, tracing: Tracing | None = None) -> Recording:
         homes = self._library.parts_before(self.lesson)
@@ -117,7 +130,7 @@ class RecordedKey(Key):
                     self.record(mistake.program(self._library, self.lesson)),
                     self.expected(name),
                 )
-                for mistake in load_catalogue(self._library, self.lesson).mistakes
+                for mistake in self._catalogue.mistakes
                 if isinstance(mistake, Mistake) and mistake.exercise == name
             ]
         return self._fingerprints[name]
@@ -131,7 +144,7 @@ class RecordedKey(Key):
         return pack(recordings, fingerprints | {RIGHT_STEPS: steps})
 
     def _right_steps(self, name: str) -> dict[str, dict[str, Any]]:
-        catalogue = load_catalogue(self._library, self.lesson)
+        catalogue = self._catalogue
         programs = [self._library.reference(self.lesson, name)]
         programs += [
             answer.program(self._library, self.lesson)
@@ -139,14 +152,19 @@ class RecordedKey(Key):
             if answer.exercise == name
         ]
         recordings = [self.record(program, Tracing.RIGHT) for program in programs]
+        if not self._is_strict:
+            recordings[1:] = [each for each in recordings[1:] if self._is_right(name, each)]
         words, found = catalogue.steps.get(name, {}), {}
         for test in recordings[0]:
             reference, *others = (each[test].trace or Trace() for each in recordings)
             found[test] = RightSteps.gather(reference, others, words)
         named = {milestone[0] for each in found.values() for milestone in each.milestones}
-        if missing := [text for text in words if words[text] not in named]:
+        if self._is_strict and (missing := [text for text in words if words[text] not in named]):
             raise LabError(f"STEPS: the reference for `{name}` computes no {missing[0]!r}.")
         return {test: vars(steps) for test, steps in found.items()}
+
+    def _is_right(self, name: str, recording: Recording) -> bool:
+        return judge(self.lesson.exercises[name], recording, self.expected(name), list).passed
 
 
 def _without_calls(recording: Recording) -> Recording:

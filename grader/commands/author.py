@@ -7,6 +7,7 @@ import typer
 
 from grader import content
 from grader.lessons.library import Library, lesson_names, resolve_name
+from grader.plurals import counted
 from grader.scoring.secret import new_secret
 
 Lessons = Annotated[
@@ -57,7 +58,7 @@ def audit(
                 if fault or verbose:
                     text = f"FAULT: {fault}" if fault else result.verdict.diagnosis
                     print(f"  {entry} [{credit:.0%}] {text or ''}")
-    print(f"{faults} faults.")
+    print(f"{counted(faults, 'fault')}.")
     raise typer.Exit(1 if faults else 0)
 
 

@@ -1,6 +1,6 @@
 """The commands that set a course up and hand its lessons out."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +11,7 @@ from grader.classroom.course.folder import Course, init_course
 from grader.commands.shared import Encoding, LessonName, named_lessons, open_setup, save
 from grader.errors import LabError
 from grader.lessons.library import installed
+from grader.plurals import counted
 
 When = Annotated[
     str | None,
@@ -33,7 +34,7 @@ def init(
     added = init_course(installed(), folder, exchange, database)
     if timezone:
         Course.open(folder).change(timezone=timezone)
-    print(f"Added {len(added)} lessons to the course in {folder}.")
+    print(f"Added {counted(len(added), 'lesson')} to the course in {folder.resolve()}.")
     if added:
         print(f"Next, in that folder: attnlab roster SHEET, and attnlab release {added[0]}")
 
@@ -47,7 +48,7 @@ def roster(
     from grader.classroom.lms.sheet import Sheet
 
     setup, read = open_setup(), Sheet.read(sheet, encoding)
-    with setup.gradebook() as gradebook:
+    with setup.course.editing(), setup.gradebook() as gradebook:
         everyone = Roster(setup.course, gradebook)
         new, known = enrol(read, everyone)
     example = everyone.people[[*new, *known][0]]
@@ -107,8 +108,8 @@ def late(
     changes = {"grace_minutes": grace, "late_percent_per_day": per_day}
     course = Course.find().change(**{key: x for key, x in changes.items() if x is not None})
     print(
-        f"After {course.grace_minutes} minutes of grace, each day begun since the deadline costs "
-        f"{course.late_percent_per_day or 0:g}% of the student's score."
+        f"After {counted(course.grace_minutes, 'minute')} of grace, each day begun since the "
+        f"deadline costs {course.late_percent_per_day or 0:g}% of the student's score."
     )
     for name, students in course.extensions.items():
         for student, until in students.items():
@@ -140,10 +141,11 @@ def extend(
         )
     if due is None:
         raise LabError(f"{name} has no due date. Set one with: attnlab release {name} --due WHEN")
-    deadline = clock.parse(until) if until else due + timedelta(days=days or 0)
+    deadline = clock.days_after(due, days or 0) if until is None else clock.parse(until)
     if deadline < due:
         raise LabError(f"That is before the due date, {clock.show(due)}.")
-    granted = course.extensions.get(name, {}) | {min(found): deadline.isoformat(" ")}
-    granted = {who: when for who, when in granted.items() if when != due.isoformat(" ")}
-    course.change(extensions=course.extensions | {name: granted})
+    with course.editing() as course:
+        granted = course.extensions.get(name, {}) | {min(found): deadline.isoformat(" ")}
+        granted = {who: when for who, when in granted.items() if when != due.isoformat(" ")}
+        course.change(extensions=course.extensions | {name: granted})
     print(f"{name}: {min(found)} has until {clock.show(deadline)}.")

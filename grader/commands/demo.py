@@ -9,18 +9,24 @@ from typing import Annotated
 
 import typer
 
+from grader.classroom.course.folder import require_no_brackets
 from grader.commands.shared import open_setup
 from grader.errors import LabError
 
 _DUE = "2027-03-01 23:59"
+_UNFINISHED = ".unfinished-demo"  # so that a killed one can be run again
 
 
 def demo(
     context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo")
 ) -> None:
     """Make a class of 30 made-up students in DIR, and take it from release to report."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    marker = folder.absolute() / _UNFINISHED
+    if not marker.exists() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise LabError(f"{folder} exists already. Remove it, or name another folder.")
+    require_no_brackets(folder.resolve())
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.touch()
 
     def run(*arguments: str) -> None:
         typer.secho(f"\n$ attnlab {shlex.join(arguments)}", bold=True)
@@ -45,4 +51,5 @@ def demo(
         run("export", "--into", "blackboard.csv", "--feedback")
         run("export", "--by", "exercise")
         run("report")
+    marker.unlink()
     print(f"\nEvery student here is made up. Open {(folder / 'report.html').resolve().as_uri()}")

@@ -14,6 +14,7 @@ import typer
 from grader import content, machine
 from grader.errors import LabError
 from grader.lessons.library import installed
+from grader.plurals import counted
 from grader.version import full_version
 from grader.workers.packed_job import StartMethod
 from grader.workers.runner import Runner
@@ -68,7 +69,7 @@ def _describe_installation() -> Iterator[Line]:
 def _installation() -> Iterator[Line]:
     library = installed()
     solved = sum(map(library.has_solutions, library.lessons.values()))
-    lessons = f"{len(library.lessons)} lessons, {solved} with solutions"
+    lessons = f"{counted(len(library.lessons), 'lesson')}, {solved} with solutions"
     yield Line("Attention Lab", f"{full_version()}, {lessons}, in {content.ROOT}")
     yield Line("Python", f"{platform.python_version()}, {sys.executable}")
     yield Line("System", platform.platform())
@@ -109,7 +110,8 @@ def _kernel() -> Iterator[Line]:
 
 def _machine() -> Iterator[Line]:
     memory = machine.usable_memory() / 1e9
-    fact = f"{machine.usable_cores()} of {os.cpu_count()} cores and {memory:.1f} GB of free memory"
+    cores = counted(os.cpu_count() or 1, "core")
+    fact = f"{machine.usable_cores()} of {cores} and {memory:.1f} GB of free memory"
     advice = f"The later lessons want {MIN_MEMORY_GB} GB. Shut down other notebooks' kernels."
     yield Line("Machine", fact, advice if memory < MIN_MEMORY_GB else "")
 

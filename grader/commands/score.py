@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from grader.classroom.course.folder import SETTINGS, Course
+from grader.classroom.course.folder import Course, course_root
 from grader.diagnosis.display import as_text
 from grader.lessons.library import installed
+from grader.plurals import counted
 from grader.scoring.score import GRADED, Score
 from grader.scoring.scorer import Scorer
 from grader.scoring.secret import personal_secret
@@ -29,9 +30,10 @@ RequireIsolation = Annotated[
 
 def check(notebooks: Notebooks, time_limit: TimeLimit = None) -> None:
     """Run the visible tests on saved notebooks. Exits with 1 if any fails."""
-    with Runner(time_limit or TIME_LIMIT_S) as runner:
+    course = Course.find() if course_root() else None
+    with _runner(course, time_limit, require_isolation=False) as runner:
         runner.pool.warm_up(1)
-        scorer = Scorer(installed(), runner.run, secret=None)
+        scorer = Scorer(course.library if course else installed(), runner.run, secret=None)
         scores = [_print_score(scorer.score(path), with_points=False) for path in notebooks]
     raise typer.Exit(0 if all(score.passed for score in scores) else 1)
 
@@ -44,15 +46,11 @@ def score(
     require_isolation: RequireIsolation = False,
 ) -> None:
     """Grade notebooks with the visible and hidden tests. Exits with 1 if one can't be graded."""
-    course = Course.open(Path.cwd()) if Path(SETTINGS).is_file() else None
+    course = Course.find() if course_root() else None
     if secret is None:
         secret = course.secret if course else personal_secret(Path(typer.get_app_dir("attnlab")))
-    if course:
-        runner = with_options(course, time_limit, require_isolation).runner()
-    else:
-        runner = Runner(time_limit or TIME_LIMIT_S, require_isolation=require_isolation)
     all_graded = True
-    with runner:
+    with _runner(course, time_limit, require_isolation) as runner:
         scorer = Scorer(course.library if course else installed(), runner.run, secret)
         for path in notebooks:
             result = scorer.score(path)
@@ -75,6 +73,12 @@ def with_options(course: Course, time_limit: float | None, require_isolation: bo
     )
 
 
+def _runner(course: Course | None, time_limit: float | None, require_isolation: bool) -> Runner:
+    if course:
+        return with_options(course, time_limit, require_isolation).runner()
+    return Runner(time_limit or TIME_LIMIT_S, require_isolation=require_isolation)
+
+
 def _print_score(result: Score, with_points: bool) -> Score:
     if result.lesson is None or result.status != GRADED:
         print(plain(f"{result.file}: {result.status}\n"))
@@ -86,6 +90,8 @@ def _print_score(result: Score, with_points: bool) -> Score:
     for note in result.notes:
         print(f"Note: {plain(note)}")
     passed = sum(verdict.passed for verdict in result.verdicts.values())
-    total = f" {result.points:g} of {result.max_points:g} points." if with_points else ""
-    print(f"{passed} of {len(result.verdicts)} exercises pass.{total}\n", flush=True)
+    most = counted(result.max_points or 0, "point")
+    total = f" {result.points:g} of {most}." if with_points else ""
+    exercises = counted(len(result.verdicts), "exercise passes", "exercises pass")
+    print(f"{passed} of {exercises}.{total}\n", flush=True)
     return result

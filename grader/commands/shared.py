@@ -32,6 +32,6 @@ def named_lessons(library: Library, options: list[str] | None) -> list[Lesson]:
 
 def save(path: Path, content: bytes) -> None:
     try:
-        write_whole(path, content)
+        write_whole(path, content, alone=False)
     except (OSError, ValueError) as error:
         raise LabError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None

@@ -13,6 +13,7 @@ from grader.errors import LabError
 from grader.lessons.library import installed
 from grader.overview import course_map
 from grader.overview.start_page import START_PAGE, write_start_page
+from grader.plurals import counted
 from grader.student.bundle import saved_answers, write_bundle
 from grader.student.workspace import copy_lessons, nearest_lessons, usual_folder
 from grader.workers.runner import Runner
@@ -29,7 +30,9 @@ def start(context: typer.Context) -> None:
     is_named = options and not options[0].startswith("-")
     folder = Path(options.pop(0)) if is_named else usual_folder()
     copied = copy_lessons(installed(), folder)
-    print(f"Copied {len(copied)} lessons to {folder}." if copied else f"Opening {folder}.")
+    print(
+        f"Copied {counted(len(copied), 'lesson')} to {folder}." if copied else f"Opening {folder}."
+    )
     write_start_page(installed(), folder)
     command = [sys.executable, "-m", "jupyterlab", *options]
     if not any("default_url" in option for option in options):
@@ -66,6 +69,7 @@ def bundle(
     if not answers:
         raise LabError(f"No finished answer was found in the lessons in {folder.resolve()}.")
     write_bundle(answers, out)
-    print(f"Wrote {len(answers)} answers to {out}. Put it beside the notebook, as {BUNDLE}.")
+    print(f"Wrote {counted(len(answers), 'answer')} to {out}.", end=" ")
+    print(f"Put it beside the notebook, as {BUNDLE}.")
     if unfinished:
         print(f"Not finished, so left out: {', '.join(unfinished)}.")

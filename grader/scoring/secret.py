@@ -28,7 +28,7 @@ class GradingKey(RecordedKey):
         self, library: Library, lesson: Lesson, secret: str, run: RunJob, cache: Path | None = None
     ) -> None:
         """`cache` is a private folder in which recordings outlast this process."""
-        super().__init__(library, lesson, lesson_seed(secret, lesson), self._recorded)
+        super().__init__(library, lesson, lesson_seed(secret, lesson), self._recorded, strict=False)
         self._visible_seed = lesson_seed(secret, lesson, " visible")
         self._run_afresh = run
         self._cache = cache
@@ -79,6 +79,6 @@ def personal_secret(folder: Path) -> str:
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         if not path.exists():
-            path.write_text(secret, encoding="ascii")
+            write_whole(path, secret.encode(), alone=False)
         secret = path.read_text(encoding="ascii") or secret
     return secret

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from grader.checking.earlier_work import EarlierWork
 from grader.errors import LabError
+from grader.files import write_whole
 from grader.lessons.library import Library
 from grader.reading.answers import PRELUDE, Answer
 
@@ -33,7 +34,7 @@ def write_bundle(answers: list[Answer], path: Path) -> None:
     cells = [opening, *map(_self_contained, answers)]
     body = "".join(f"\n# %%\n{cell}\n\n" for cell in cells).rstrip() + "\n"
     try:
-        path.write_text(_signed(body), encoding="utf-8")
+        write_whole(path, _signed(body).encode(), alone=False)
     except OSError as error:
         raise LabError(f"Cannot write {path}: {error.strerror}.") from None
 

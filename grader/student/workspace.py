@@ -5,6 +5,7 @@ from pathlib import Path
 
 from grader import content
 from grader.errors import LabError
+from grader.files import write_whole
 from grader.lessons.lesson import Lesson
 from grader.lessons.library import Library
 
@@ -33,8 +34,7 @@ def copy_lessons(library: Library, folder: Path) -> list[str]:
         for lesson in library.lessons.values():
             files = {folder / path: data for path, data in _files(lesson)}
             for path in (missing := [path for path in files if not path.exists()]):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(files[path])
+                write_whole(path, files[path], alone=False)
             copied += [lesson.name] if missing else []
     except OSError as error:
         raise LabError(f"Cannot copy the lessons to {folder}: {error.strerror}.") from None

@@ -1,6 +1,6 @@
 """The course's time zone. nbgrader stores every time in UTC, without saying so."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from grader.errors import LabError
@@ -31,5 +31,15 @@ class Clock:
         aware = time if time.tzinfo else time.replace(tzinfo=self._zone)
         return aware.astimezone(UTC).replace(tzinfo=None)
 
+    def days_after(self, utc: datetime, days: float) -> datetime:
+        """The same time of day, `days` later. If the clocks change just then, the later reading."""
+        if not days:
+            return utc
+        time = self._local(utc).replace(tzinfo=None) + timedelta(days=days)
+        return max(self.to_utc(time), self.to_utc(time.replace(fold=1)))
+
     def show(self, utc: datetime) -> str:
-        return f"{utc.replace(tzinfo=UTC).astimezone(self._zone):%a %Y-%m-%d %H:%M %Z}"
+        return f"{self._local(utc):%a %Y-%m-%d %H:%M %Z}"
+
+    def _local(self, utc: datetime) -> datetime:
+        return utc.replace(tzinfo=UTC).astimezone(self._zone)

@@ -2,15 +2,20 @@
 
 import json
 import re
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from filelock import FileLock, Timeout
+
+from grader import content
 from grader.classroom.course.settings import read_options
 from grader.errors import LabError
 from grader.files import read_versioned, write_whole
+from grader.lessons.lesson import Lesson
 from grader.lessons.library import Library
 from grader.scoring.secret import new_secret
 from grader.workers.packed_job import RunPackedJob
@@ -18,6 +23,9 @@ from grader.workers.runner import TIME_LIMIT_S, Runner
 
 FORMAT = 1
 SETTINGS = "attention_lab.json"
+CONFIG_FILE = "nbgrader_config.py"
+_EDITING_LOCK = ".attention_lab.lock"
+_WAIT_S = 120
 
 _COURSE_CONFIG = """\
 from pathlib import Path
@@ -54,13 +62,23 @@ class Course:
     # By assignment and student, in UTC.
     extensions: dict[str, dict[str, str]] = field(default_factory=dict, hash=False)
 
+    @contextmanager
+    def editing(self) -> Iterator[Self]:
+        """The course as it is stored, with its settings and roster kept from other commands.
+
+        For reading, changing and writing back. Others wait their turn, and grading goes on.
+        """
+        with _editing_lock(self.root):
+            yield self.open(self.root)
+
     def change(self, **options: object) -> Self:
         """Store these settings, and return the course with them."""
         path = self.root / SETTINGS
         if options:
-            settings = json.loads(path.read_bytes()) | options
-            text = json.dumps(settings, indent=1, ensure_ascii=False) + "\n"
-            write_whole(path, text.encode(), mode=path.stat().st_mode)
+            with self.editing():
+                settings = json.loads(path.read_bytes()) | options
+                text = json.dumps(settings, indent=1, ensure_ascii=False) + "\n"
+                write_whole(path, text.encode(), mode=path.stat().st_mode)
         return self.open(self.root)
 
     @property
@@ -104,6 +122,12 @@ def course_root() -> Path | None:
     return next((folder for folder in folders if (folder / SETTINGS).is_file()), None)
 
 
+def require_no_brackets(path: Path) -> None:
+    """nbgrader finds its files with `glob`, and does not escape their folders' names."""
+    if name := next((part for part in path.parts if re.search(r"\[.+\]", part)), None):
+        raise LabError(f"nbgrader can't work in a folder with square brackets. Rename {name!r}.")
+
+
 def init_course(
     library: Library, root: Path, exchange: Path | None = None, database: str | None = None
 ) -> list[str]:
@@ -112,53 +136,78 @@ def init_course(
     if not lessons:
         raise LabError("This installation has no solutions/, so it can't make a course.")
     root = root.resolve()
-    if (root / "nbgrader_config.py").exists() and not (root / SETTINGS).exists():
-        raise LabError(f"{root} is another nbgrader course. Choose a new folder.")
-    if database and (root / SETTINGS).exists():
-        raise LabError(f"{root} is a course already. Set its db_url in nbgrader_config.py.")
+    _require_usable(root, exchange, database)
     try:
-        _write_settings(root, exchange, database)
-        added = [lesson for lesson in lessons if not (root / "solutions" / lesson.name).exists()]
-        for lesson in added:
-            source = root / "source" / lesson.name
-            source.mkdir(parents=True, exist_ok=True)
-            for name in lesson.files:
-                is_notebook = name == lesson.notebook_name
-                original = library.worked_notebook(lesson) if is_notebook else lesson.folder / name
-                _write_new(source / name, original.read_bytes())
-            litter = shutil.ignore_patterns("__pycache__", ".ipynb_checkpoints")
-            private = root / "solutions" / lesson.name
-            shutil.copytree(library.solutions / lesson.name, private, ignore=litter)
+        root.mkdir(parents=True, exist_ok=True)
+        with _editing_lock(root):
+            _write_settings(root, exchange, database)
+            return [lesson.name for lesson in lessons if _add_lesson(library, lesson, root)]
     except OSError as error:
         raise LabError(f"Cannot make a course in {root}: {error.strerror}.") from None
-    return [lesson.name for lesson in added]
+
+
+@contextmanager
+def _editing_lock(root: Path) -> Iterator[None]:
+    try:
+        held = FileLock(root / _EDITING_LOCK, timeout=_WAIT_S, is_singleton=True).acquire()
+    except Timeout:
+        raise LabError("Another command is still changing this course. Let it end.") from None
+    with held:
+        yield
+
+
+def _require_usable(root: Path, exchange: Path | None, database: str | None) -> None:
+    if (config := root / CONFIG_FILE).exists():
+        if not (root / SETTINGS).exists():
+            raise LabError(f"{root} is another nbgrader course. Choose a new folder.")
+        if database and _database_code(database).encode() not in config.read_bytes():
+            raise LabError(f"{root} is a course already. Set its db_url in {CONFIG_FILE}.")
+        return
+    for folder in (root, (exchange or root).resolve()):
+        require_no_brackets(folder)
+    # nbgrader also puts the path, as it is, into the gradebook's URL.
+    if found := re.search(r"[?*]|%[0-9A-Fa-f]{2}", str(root)):
+        raise LabError(f"nbgrader can't work in a folder with {found[0]!r} in its path: {root}")
 
 
 def _write_settings(root: Path, exchange: Path | None, database: str | None) -> None:
     shared = exchange.resolve() if exchange else root / "exchange"
-    for folder in (root / "student", shared):
-        folder.mkdir(parents=True, exist_ok=True)
+    shared.mkdir(parents=True, exist_ok=True)
+    (root / "solutions").mkdir(mode=0o700, exist_ok=True)
     # nbgrader puts the id into file names and patterns.
     course_id = re.sub(r"[^\w-]+", "-", root.name).strip("-") or "course"
-    exchange_code = repr(str(shared)) if exchange else 'str(here / "exchange")'
-    database_code = f"c.CourseDirectory.db_url = {database!r}\n" if database else ""
-    files = {
-        SETTINGS: json.dumps({"format": FORMAT, "secret": new_secret()}, indent=1) + "\n",
-        "nbgrader_config.py": _COURSE_CONFIG.format(
-            course_id=course_id, exchange=exchange_code, database=database_code
-        ),
-        "student/nbgrader_config.py": _STUDENT_CONFIG.format(
-            course_id=course_id, exchange=str(shared)
-        ),
-    }
-    for name, text in files.items():
-        _write_new(root / name, text.encode())
-    (root / SETTINGS).chmod(0o600)
-    if database:  # its URL may hold a password
-        (root / "nbgrader_config.py").chmod(0o600)
-    (root / "solutions").mkdir(mode=0o700, exist_ok=True)
+    settings = json.dumps({"format": FORMAT, "secret": new_secret()}, indent=1) + "\n"
+    config = _COURSE_CONFIG.format(
+        course_id=course_id,
+        exchange=repr(str(shared)) if exchange else 'str(here / "exchange")',
+        database=_database_code(database),
+    )
+    for_students = _STUDENT_CONFIG.format(course_id=course_id, exchange=str(shared))
+    _write_new(root / SETTINGS, settings.encode(), 0o600)
+    # The database's URL may hold a password.
+    _write_new(root / CONFIG_FILE, config.encode(), 0o600 if database else 0o666)
+    _write_new(root / "student" / CONFIG_FILE, for_students.encode())
 
 
-def _write_new(path: Path, content: bytes) -> None:
+def _database_code(database: str | None) -> str:
+    return f"c.CourseDirectory.db_url = {database!r}\n" if database else ""
+
+
+def _add_lesson(library: Library, lesson: Lesson, root: Path) -> bool:
+    """Whether it was lacking. Its solutions come last, so they show that all of it is there."""
+    private = dict(content.files_in(library.solutions / lesson.name, f"solutions/{lesson.name}"))
+    if all((root / path).exists() for path in private):
+        return False
+    source = root / "source" / lesson.name
+    for name in lesson.files:
+        is_notebook = name == lesson.notebook_name
+        original = library.worked_notebook(lesson) if is_notebook else lesson.folder / name
+        _write_new(source / name, original.read_bytes())
+    for path, data in private.items():
+        _write_new(root / path, data)
+    return True
+
+
+def _write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
     if not path.exists():
-        path.write_bytes(content)
+        write_whole(path, data, mode)

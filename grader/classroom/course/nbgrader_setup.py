@@ -2,7 +2,10 @@
 
 import copy
 import glob
+import logging
 import os
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,19 +15,20 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 from jupyter_core.paths import jupyter_config_path
 from nbgrader.api import Base, Gradebook
+from nbgrader.api import Course as CourseRow
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.dbutil import ALEMBIC_DIR
-from sqlalchemy import create_engine, inspect
+from sqlalchemy import create_engine, insert, inspect
 from sqlalchemy.exc import SQLAlchemyError
 from traitlets.config.loader import Config, PyFileConfigLoader
 
-from grader.classroom.course.folder import Course
+from grader.classroom.course.folder import CONFIG_FILE, Course, require_no_brackets
 from grader.errors import GraderFault, LabError
+from grader.files import describe_os_error
 from grader.lessons.library import resolve_name
 
-CONFIG_FILE = "nbgrader_config.py"
-_LOCKED = "Grading is already running in this course. Wait for it to end."
+_LOCKED = "A grade, collect or release is already running in this course. Wait for it to end."
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,21 @@ class Setup:
             yield
 
     @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Take the lock, and give an empty private folder on the course's disk."""
+        with self.lock():
+            folder = self.course.records / ".scratch"
+            shutil.rmtree(folder, ignore_errors=True)  # a killed command's
+            folder.mkdir(mode=0o700)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
     def gradebook(self) -> Iterator[Gradebook]:
         try:
-            _create_if_new(self.folders.db_url)
+            self._create_gradebook_if_new()
             with Gradebook(self.folders.db_url, self.folders.course_id) as gradebook:
                 yield gradebook
         except ImportError as error:
@@ -94,10 +110,11 @@ class Setup:
                 'project\'s folder: pip install ".[postgres]"'
             ) from None
         except SQLAlchemyError as error:
-            raise GraderFault(f"The gradebook failed: {getattr(error, 'orig', error)}") from None
+            raise _gradebook_fault(error) from None
 
     def converter_folders(self, assignment: str, student: str = "*") -> CourseDirectory:
         """The settings that tell one of nbgrader's converters whose work to take."""
+        require_no_brackets(self.folder("source", assignment))
         names = {"root": self.folders.root, "db_url": self.folders.db_url}
         return CourseDirectory(
             config=self.config, assignment_id=assignment, student_id=student, **names
@@ -119,24 +136,52 @@ class Setup:
         return trial.folder("release", assignment)
 
     def _generate(self, folders: CourseDirectory, config: Config) -> None:
-        assignment = folders.assignment_id
+        log = _FirstError()
         try:
-            GenerateAssignment(coursedir=folders, config=config, force=True).start()
-        except NbGraderException:
-            raise LabError(f"nbgrader could not generate {assignment}, as it says above.") from None
+            GenerateAssignment(coursedir=folders, config=config, force=True, log=log).start()
+        except NbGraderException as error:
+            failure = f"nbgrader could not generate {folders.assignment_id}"
+            raise LabError(f"{failure}: {log.cause or error}") from None
+
+    def _create_gradebook_if_new(self) -> None:
+        """nbgrader would ask the program `alembic` for the schema's version, through a file that
+        can't name every folder on Windows, and nobody may have put that program on the PATH."""
+        engine = create_engine(self.folders.db_url)
+        try:
+            if inspect(engine).get_table_names():
+                return
+            from alembic.migration import MigrationContext
+            from alembic.script import ScriptDirectory
+
+            with self.course.editing(), engine.begin() as connection:
+                if engine.dialect.name == "sqlite":  # its driver would commit table by table
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                if not inspect(connection).get_table_names():
+                    Base.metadata.create_all(connection)
+                    connection.execute(insert(CourseRow).values(id=self.folders.course_id))
+                    migrations = ScriptDirectory(ALEMBIC_DIR)
+                    MigrationContext.configure(connection).stamp(migrations, "head")
+        finally:
+            engine.dispose()
 
 
-def _create_if_new(url: str) -> None:
-    """nbgrader would ask the program `alembic` for the schema's version, through a file that
-    can't name every folder on Windows, and nobody may have put that program on the PATH."""
-    engine = create_engine(url)
-    try:
-        with engine.begin() as connection:
-            if not inspect(connection).get_table_names():
-                from alembic.migration import MigrationContext
-                from alembic.script import ScriptDirectory
+class _FirstError(logging.Logger):
+    """A converter logs a failure's traceback, and raises an error that only points to the log."""
 
-                Base.metadata.create_all(connection)
-                MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
-    finally:
-        engine.dispose()
+    def __init__(self) -> None:
+        super().__init__("nbgrader", logging.ERROR)
+        self.cause = ""
+
+    def handle(self, record: logging.LogRecord) -> None:
+        match sys.exception():
+            case OSError() as error:
+                cause = describe_os_error(error)
+            case SQLAlchemyError() as error:
+                cause = str(_gradebook_fault(error))
+            case error:
+                cause = str(error or record.getMessage())
+        self.cause = self.cause or " ".join(cause.split())
+
+
+def _gradebook_fault(error: SQLAlchemyError) -> GraderFault:
+    return GraderFault(f"The gradebook failed: {getattr(error, 'orig', error)}")

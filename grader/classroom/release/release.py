@@ -1,7 +1,6 @@
 """Check a lesson, and hand it out."""
 
 import sys
-import tempfile
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -9,13 +8,14 @@ from pathlib import Path
 from nbgrader.exchange import ExchangeError, ExchangeFactory
 
 from grader.authoring.leaks import find_leaks
-from grader.checking.keys import PUBLIC_SEED, RecordedKey
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.instructor_cells import InstructorTests
+from grader.classroom.release.kit import released_lessons
+from grader.classroom.release.recordings import is_recorded, refresh_recordings
 from grader.errors import LabError
-from grader.files import write_whole
-from grader.lessons.lesson import CHECKPOINT_FILE, RECORDINGS, VISIBLE_TESTS, Lesson
+from grader.lessons.lesson import CHECKPOINT_FILE, Lesson
+from grader.plurals import counted
 from grader.reading.notebook import read_notebook
 from grader.scoring.scorer import Scorer
 from grader.scoring.submission import Submission, checkpoint_beside
@@ -26,10 +26,10 @@ def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> It
     """Check and hand out, yielding a line for each step. A failed check hands out nothing."""
     course = setup.course
     with setup.lock():
-        with tempfile.TemporaryDirectory(dir=course.records) as trial:
+        with setup.scratch() as trial:
             if lesson := course.library.lessons.get(name):
-                yield from _refresh_visible_tests(setup, lesson, runner)
-            folder = setup.generate_trial(name, Path(trial))
+                yield from refresh_recordings(course, lesson, runner.run)
+            folder = setup.generate_trial(name, trial)
             _require_same_cells(setup, name, folder)
             if lesson:
                 yield from _check(setup, lesson, folder, runner)
@@ -44,21 +44,15 @@ def release(setup: Setup, name: str, runner: Runner, due: datetime | None) -> It
         yield from _to_the_exchange(setup, name)
         if has_marks:
             yield f"It has been graded before. To apply any change: attnlab grade {name}"
+        if lesson:
+            yield from _later_lessons_to_release(setup, name)
 
 
-def _refresh_visible_tests(setup: Setup, lesson: Lesson, runner: Runner) -> Iterator[str]:
-    """Students must get the visible tests that grading uses."""
-    library = setup.course.library
-    graded_with = library.solutions / lesson.name / VISIBLE_TESTS
-    given = lesson.folder / VISIBLE_TESTS
-    if given.read_bytes() == graded_with.read_bytes():
-        return
-    if given.stat().st_mtime > graded_with.stat().st_mtime:
-        raise LabError(f"{given} has been edited, but grading uses {graded_with}. Copy it there.")
-    key = RecordedKey(library, lesson, PUBLIC_SEED, runner.run, hidden=False)
-    write_whole(lesson.folder / RECORDINGS, key.to_bytes())
-    write_whole(given, graded_with.read_bytes())
-    yield "The visible tests have changed, and were recorded again."
+def _later_lessons_to_release(setup: Setup, name: str) -> Iterator[str]:
+    """Their recordings were made on this lesson's references too."""
+    for later in released_lessons(setup):
+        if later.name > name and not is_recorded(setup.course, later):
+            yield f"The recordings of {later.name} may be out of date: attnlab release {later.name}"
 
 
 def _require_same_cells(setup: Setup, name: str, folder: Path) -> None:
@@ -92,9 +86,12 @@ def _check(setup: Setup, lesson: Lesson, released: Path, runner: Runner) -> Iter
         *InstructorTests(library, lesson, runner).faults(handed_out),
         *find_leaks(library, lesson, source, released, course.secret),
     ]
+    if failing:
+        problems.append(f"Answers are compared with those in {library.worked_notebook(lesson)}.")
     if problems:
         raise LabError("\n  ".join([f"{lesson.name} was not released.", *problems]))
-    yield f"The worked notebook gets all {worked.points:g} autograded points, and the blank one 0."
+    points = counted(worked.points or 0, "autograded point")
+    yield f"The worked notebook gets full marks, {points}, and the blank one 0."
     yield "No solution, hidden test or secret is in what students get."
 
 
