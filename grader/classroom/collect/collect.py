@@ -121,18 +121,19 @@ def _with_origins(
             yield file, origin
 
 
-def collect_exchange(setup: Setup, name: str) -> CollectSummary:
+def collect_exchange(setup: Setup, name: str, pattern: str = "*") -> CollectSummary:
     with staging(setup) as place:
-        elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name))
+        elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name, pattern))
         elsewhere.folders.submitted_directory = str(place.relative_to(setup.course.root))
         factory = ExchangeFactory(config=setup.config)
         try:
-            factory.Collect(coursedir=elsewhere.folders, config=setup.config).start()
+            (step := factory.Collect(coursedir=elsewhere.folders, config=setup.config)).start()
         except ExchangeError as error:
             raise LabError(f"The exchange has nothing to collect. {error}") from None
         logins = elsewhere.students(name)
         folders = [(login, elsewhere.folder("submitted", name, login)) for login in logins]
-        return record_from_exchange(setup, name, folders)
+        earlier = getattr(step, "earlier", [])  # another exchange than ours gives only the latest
+        return record_from_exchange(setup, name, [*earlier, *folders])
 
 
 def record_from_exchange(

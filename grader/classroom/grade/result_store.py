@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import nbformat
 from nbformat import NotebookNode, from_dict
 from nbgrader.api import Gradebook
 
@@ -91,6 +92,11 @@ class ResultStore:
     def write_feedback(self, student: str, notebook: NotebookNode) -> None:
         if (standing := self._standings.of(student)).is_graded:
             self._write_pages(standing, {self._name: notebook})
+
+    def rewrite_feedback(self, standing: Standing) -> None:
+        """Of every notebook in autograded/, with today's marks."""
+        paths = self._setup.folder("autograded", self._name, standing.student).glob("*.ipynb")
+        self._write_pages(standing, {path.stem: nbformat.read(path, 4) for path in paths})
 
     def _write_pages(self, standing: Standing, notebooks: Mapping[str, NotebookNode]) -> None:
         pages = {

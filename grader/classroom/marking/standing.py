@@ -31,6 +31,7 @@ class Standing:
     record: GradingRecord | None = None
     concerns: list[str] = field(default_factory=list)  # what needs a look
     blank: list[str] = field(default_factory=list)  # answers for marking by hand that were left so
+    is_current: bool = False  # graded, and on the attempt that counts
 
     @property
     def is_graded(self) -> bool:
@@ -123,6 +124,7 @@ class Standings:
             record,
             concerns,
             [cell for cell, x in entry.comments.items() if x.auto_comment and cell in entry.grades],
+            bool(is_current),
         )
 
     def _about_the_time(self, student: str) -> Iterator[str]:

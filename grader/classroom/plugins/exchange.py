@@ -1,7 +1,4 @@
-"""The exchange's steps, which do for a button or for `nbgrader` what our commands do.
-
-Our commands take these steps themselves, and give them no parent. An app or the API is one.
-"""
+"""The exchange's steps, which do for a button or for `nbgrader` what our commands do."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,20 +6,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nbgrader.exchange import ExchangeFactory
 from nbgrader.exchange.default import (
     ExchangeCollect,
     ExchangeReleaseAssignment,
     ExchangeReleaseFeedback,
 )
 
+from grader.classroom.collect.collect import collect_exchange
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import EXCHANGE_FILES
 from grader.classroom.grade.result_store import ResultStore
 from grader.classroom.marking.standing import Standings
 from grader.classroom.release.release import release
-from grader.classroom.collect.collect import collect_exchange
 from grader.errors import LabError
 from grader.scoring.score import GRADED
+
+
+def _is_for_our_command(step: Any) -> bool:
+    """Our commands take these steps too. nbgrader's apps and API make themselves the parent."""
+    return isinstance(step.parent, ExchangeFactory)
 
 
 @contextmanager
@@ -39,7 +42,7 @@ class ReleaseAssignment(ExchangeReleaseAssignment):  # type: ignore[misc]
 
     def copy_files(self) -> None:
         is_refused = Path(self.dest_path).is_dir() and not self.force
-        if self.parent is None or is_refused:
+        if _is_for_our_command(self) or is_refused:
             super().copy_files()
             return
         with _refusing(self) as setup, setup.course.runner() as runner:
@@ -55,7 +58,7 @@ class Collect(ExchangeCollect):  # type: ignore[misc]
     earlier: list[tuple[str, Path]]  # copies of all but each login's latest
 
     def start(self) -> None:
-        if self.parent is None:
+        if _is_for_our_command(self):
             super().start()
             return
         name, folders = self.coursedir.assignment_id, self.coursedir
@@ -67,19 +70,17 @@ class Collect(ExchangeCollect):  # type: ignore[misc]
     def copy_files(self) -> None:
         """nbgrader takes only the latest, which may be one that can't be graded."""
         latest, folders = self.src_records, self.coursedir
-        logins = {record["username"] for record in latest}
-        every = map(self._path_to_record, Path(self.inbound_path).glob("*+*+*"))
+        taken = {record["filename"] for record in latest}
+        logins = set() if self.before_duedate else {record["username"] for record in latest}
+        paths = Path(self.inbound_path).glob(f"*+{folders.assignment_id}+*")
         earlier = [
             record
-            for record in every
-            if record["filename"].startswith(f"{record['username']}+{folders.assignment_id}+")
-            and record["username"] in logins
-            and record not in latest
-            and not self.before_duedate
+            for record in map(self._path_to_record, paths)
+            if record["filename"] not in taken and record["username"] in logins
         ]
         self.src_records, self.earlier = list(filter(self._has_no_link, latest)), []
         super().copy_files()
-        for record in filter(self._has_no_link, earlier):
+        for record in filter(self._has_no_link, self._sort_by_timestamp(earlier)[::-1]):
             beside = Path(folders.root, folders.submitted_directory)
             copy = Path(tempfile.mkdtemp(prefix=".", dir=beside), "attempt")
             self.do_copy(Path(self.inbound_path, record["filename"]), copy)
@@ -121,13 +122,16 @@ class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
         with setup.gradebook() as gradebook:
             if name not in [assignment.name for assignment in gradebook.assignments]:
                 raise LabError(f"There are no marks yet. First run: attnlab grade {name}")
-            standings, store = Standings(setup, gradebook, name), ResultStore(setup, gradebook, name)
+            standings, store = (
+                Standings(setup, gradebook, name),
+                ResultStore(setup, gradebook, name),
+            )
             for student in setup.students(name, self.coursedir.student_id or "*"):
                 standing, work = standings.of(student), setup.folder("submitted", name, student)
                 for note in standing.concerns:
                     self.log.warning("%s: %s", student, note)
                 if standing.is_current:
-                    store.write_feedback(student)
+                    store.rewrite_feedback(standing)
                 if not all((work / file).is_file() for file in EXCHANGE_FILES):
                     folder = setup.folder("feedback", name, student)
                     self.log.warning("%s did not use the exchange. Send them %s.", student, folder)
