@@ -118,6 +118,8 @@ def late(
     """Set, or show, what handing in late costs."""
     changes = {"grace_minutes": grace, "late_percent_per_day": per_day}
     course = Course.find().change(**{key: x for key, x in changes.items() if x is not None})
+    if (grace, per_day) != (None, None):
+        _update_penalties(course)
     print(
         f"After {counted(course.grace_minutes, 'minute')} of grace, each day begun since the "
         f"deadline costs {course.late_percent_per_day or 0:g}% of the student's score."
@@ -158,5 +160,13 @@ def extend(
     with course.editing() as course:
         granted = course.extensions.get(name, {}) | {min(found): deadline.isoformat(" ")}
         granted = {who: when for who, when in granted.items() if when != due.isoformat(" ")}
-        course.change(extensions=course.extensions | {name: granted})
+        course = course.change(extensions=course.extensions | {name: granted})
+    _update_penalties(course, name)
     print(f"{name}: {min(found)} has until {clock.show(deadline)}.")
+
+
+def _update_penalties(course: Course, assignment: str | None = None) -> None:
+    from grader.classroom.course.nbgrader_setup import Setup
+    from grader.classroom.marking.standing import update_gradebook
+
+    update_gradebook(Setup.load(course), assignment)

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
-from grader.classroom.collect.latest import latest, times_of
-from grader.classroom.course.attempt_record import Attempt, AttemptRecord, work_digest
+from grader.classroom.collect.latest import latest
+from grader.classroom.course.attempt_record import Attempt, AttemptRecord, times_of, work_digest
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.grading_records import GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup

@@ -1,6 +1,5 @@
 """Bring a lesson's submissions into submitted/, from a download or from the exchange."""
 
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +17,9 @@ from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
 from grader.classroom.course.side_files import EXCHANGE_FILES, LmsDetails
 from grader.classroom.lms.file_names import Origin, origin_of
+from grader.classroom.marking.standing import update_gradebook
 from grader.errors import LabError
+from grader.files import describe_os_error
 from grader.plurals import counted
 from grader.reading.file_lists import ListedFile
 from grader.workers.job_output import plain
@@ -70,7 +71,7 @@ def collect_download(
     for file, origin in _with_origins(files, roster, name, summary):
         time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
         attempts[origin.student, time].append((file, origin))
-    with staging(setup) as place:
+    with _staging(setup, name) as place:
         in_order = sorted(attempts, key=lambda key: (key[0], key[1] or datetime.min))
         for number, (student, time) in enumerate(in_order):
             folder, (file, origin) = place / str(number), attempts[student, time][0]
@@ -122,7 +123,7 @@ def _with_origins(
 
 
 def collect_exchange(setup: Setup, name: str, pattern: str = "*") -> CollectSummary:
-    with staging(setup) as place:
+    with _staging(setup, name) as place:
         elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name, pattern))
         elsewhere.folders.submitted_directory = str(place.relative_to(setup.course.root))
         factory = ExchangeFactory(config=setup.config)
@@ -139,7 +140,7 @@ def collect_exchange(setup: Setup, name: str, pattern: str = "*") -> CollectSumm
 def record_from_exchange(
     setup: Setup, name: str, submissions: Iterable[tuple[str, Path]]
 ) -> CollectSummary:
-    """Record each as an attempt. It is a login, and a copy of its folder made in `staging`."""
+    """Record each as an attempt. It is a login, and a copy of its folder on the course's disk."""
     summary = CollectSummary()
     with setup.gradebook() as gradebook:
         roster = Roster(setup.course, gradebook)
@@ -155,13 +156,15 @@ def record_from_exchange(
 
 
 @contextmanager
-def staging(setup: Setup) -> Iterator[Path]:
+def _staging(setup: Setup, name: str) -> Iterator[Path]:
     """An attempt is put together here, and then moved into place whole."""
-    with setup.lock(), tempfile.TemporaryDirectory(dir=setup.course.records) as name:
+    with setup.scratch() as folder:
         try:
-            yield Path(name)
+            yield folder
         except OSError as error:
-            raise LabError(f"Collecting stopped ({error}). Mend that, and collect again.") from None
+            cause = describe_os_error(error)
+            raise LabError(f"Collecting stopped ({cause}). Mend that, and collect again.") from None
+        update_gradebook(setup, name)  # graded work may have a new time
 
 
 def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: CollectSummary) -> bool:

@@ -1,18 +1,8 @@
 """Which of a student's attempts is the latest, going by the record alone."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
-from grader.classroom.course.attempt_record import Attempt
-
-
-def times_of(attempts: Sequence[Attempt]) -> dict[str, datetime | None]:
-    """When each piece of work was last handed in. A correction replaces what came before it."""
-    times: dict[str, datetime | None] = {}
-    for each in attempts:
-        known = [each.time, None if each.is_correction else times.get(each.work)]
-        times[each.work] = max(filter(None, known), default=None)
-    return times
+from grader.classroom.course.attempt_record import Attempt, times_of
 
 
 def latest(attempts: Sequence[Attempt]) -> tuple[str, list[str]]:

@@ -73,6 +73,15 @@ class AttemptRecord:
         return []
 
 
+def times_of(attempts: Sequence[Attempt]) -> dict[str, datetime | None]:
+    """When each piece of work was last handed in. A correction replaces what came before it."""
+    times: dict[str, datetime | None] = {}
+    for each in attempts:
+        known = [each.time, None if each.is_correction else times.get(each.work)]
+        times[each.work] = max(filter(None, known), default=None)
+    return times
+
+
 def work_digest(folder: Path) -> str:
     """Of a student's own files, without those that say when they came. Empty for no folder."""
     digest = hashlib.sha256()

@@ -7,7 +7,6 @@ import glob
 import hashlib
 import json
 import logging
-import tempfile
 from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
@@ -21,8 +20,9 @@ from nbgrader.preprocessors import AssignLatePenalties, SaveAutoGrades
 from nbgrader.utils import find_all_files
 
 from grader.classroom.course.attempt_record import work_digest
+from grader.classroom.course.folder import CONFIG_FILE
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
-from grader.classroom.course.nbgrader_setup import CONFIG_FILE, Setup
+from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.own_notebooks import FoundNotebooks, find_notebooks
 from grader.classroom.grade.submission_grader import GradedSubmission, as_bytes, require_usable_id
 from grader.errors import GraderFault, LabError
@@ -79,9 +79,9 @@ class OwnAssignmentGrader:
     def _afresh(self, student: str, folder: Path, work: str, stamp: str) -> GradedSubmission:
         found = find_notebooks(self._setup.folder("release", self._name), folder)
         self.hooks(student).run_pre_convert_hook()
-        with tempfile.TemporaryDirectory(dir=self._setup.course.records) as name:
+        with self._setup.scratch() as scratch:
             folders = self._setup.converter_folders(self._name, glob.escape(student))
-            within = Path(name).relative_to(self._setup.course.root)
+            within = scratch.relative_to(self._setup.course.root)
             folders.submitted_directory = str(within / "submitted")
             folders.autograded_directory = str(within / "autograded")
             copy = Setup(self._setup.course, self._setup.config, folders)

@@ -3,14 +3,12 @@
 The record loses its stamp first and gets the new one last, so half a result is graded again.
 """
 
-import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import nbformat
-from nbformat import NotebookNode, from_dict
+from nbformat import NotebookNode, v4
 from nbgrader.api import Gradebook
 
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
@@ -24,7 +22,6 @@ from grader.classroom.marking.gradebook import Entry, set_automatic_marks
 from grader.classroom.marking.standing import Standing, Standings
 from grader.diagnosis.verdict import VerdictKind
 from grader.files import write_whole
-from grader.lessons.lesson import Lesson
 
 
 @dataclass(frozen=True)
@@ -43,9 +40,8 @@ class SummaryRow:
 
 
 class ResultStore:
-    def __init__(self, setup: Setup, gradebook: Gradebook, lesson: Lesson | str) -> None:
-        """`lesson` may be the name of any assignment."""
-        self._name = lesson if isinstance(lesson, str) else lesson.name
+    def __init__(self, setup: Setup, gradebook: Gradebook, assignment: str) -> None:
+        self._name = assignment
         self._standings = Standings(setup, gradebook, self._name)
         self.book = self._standings.book
         self._setup = setup
@@ -91,14 +87,10 @@ class ResultStore:
             graded.is_unchanged,
         )
 
-    def write_feedback(self, student: str, notebook: NotebookNode) -> None:
-        if (standing := self._standings.of(student)).is_graded:
-            self._write_pages(standing, {self._name: notebook})
-
     def rewrite_feedback(self, standing: Standing) -> None:
         """Of every notebook in autograded/, with today's marks."""
         paths = self._setup.folder("autograded", self._name, standing.student).glob("*.ipynb")
-        self._write_pages(standing, {path.stem: nbformat.read(path, 4) for path in paths})
+        self._write_pages(standing, {path.stem: _read(path) for path in paths})
 
     def _write_pages(self, standing: Standing, notebooks: Mapping[str, NotebookNode]) -> None:
         pages = {
@@ -114,7 +106,7 @@ class ResultStore:
         notebooks = {}
         for path in self._setup.folder("autograded", self._name, student).glob("*.ipynb"):
             with suppress(OSError, ValueError):
-                notebooks[path.stem] = from_dict(json.loads(path.read_bytes()))
+                notebooks[path.stem] = _read(path)
         return GradingRecord(student, answers=answer_digests(self.book.cells(notebooks)))
 
     @staticmethod
@@ -165,3 +157,9 @@ class ResultStore:
             for folder in path.parents[:3]:
                 if folder.stat().st_uid == path.stat().st_uid:
                     folder.chmod(folder.stat().st_mode | 0o2770)
+
+
+def _read(path: Path) -> NotebookNode:
+    """One that grading wrote. Validating it again would take longer than writing its feedback."""
+    notebook: NotebookNode = v4.reads(path.read_text("utf-8"))
+    return notebook

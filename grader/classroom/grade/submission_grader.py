@@ -122,8 +122,7 @@ def require_usable_id(student: str) -> None:
 
 
 def answer_digests(cells: Mapping[str, NotebookNode]) -> dict[str, str]:
-    answers = {name: "".join(cell.source) for name, cell in cells.items() if is_solution(cell)}
-    return {name: _digest(source.encode()) for name, source in answers.items()}
+    return {name: _digest(x.source.encode()) for name, x in cells.items() if is_solution(x)}
 
 
 def as_bytes(notebook: NotebookNode) -> bytes:

@@ -48,7 +48,7 @@ def grade_class(
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         assignment = Assignment.load(setup, gradebook, lesson)
         grader = SubmissionGrader(setup, assignment, runner)
-        store = ResultStore(setup, gradebook, lesson)
+        store = ResultStore(setup, gradebook, lesson.name)
         # First our own answers: broken tests or a refused sandbox stop the run with nothing stored.
         trials: list[Callable[[], None]] = [runner.probe, grader.try_instructor_tests]
         trials += [partial(grader.try_reference, name) for name in grader.tested]

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from nbgrader import api
 
-from grader.classroom.course.attempt_record import AttemptRecord, work_digest
+from grader.classroom.course.attempt_record import AttemptRecord, times_of, work_digest
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import TIMESTAMP, LmsDetails, exchange_file, time_handed_in
@@ -103,9 +103,10 @@ class Standings:
         is_current = not record or (record.stamp and (not work or record.work in ("", work)))
         if not is_current:
             concerns.append("The marks are for an earlier attempt.")
-        # A corrected time needs no grading. An older record can't tell that the work is the same.
-        is_same = is_current and record and work and record.work == work
-        time = time_handed_in(folder) if is_same else entry.work.timestamp
+        time = entry.work.timestamp
+        if record and record.work:  # then a corrected time needs no grading
+            known = {work: time_handed_in(folder)} if record.work == work else None
+            time = (known or times_of(attempts.read())).get(record.work, time)
         lateness = self._rule.apply(entry.work, time, entry.scores())
         entry.show(time, lateness.penalties if lateness else {})
         concerns += self._about_the_time(student) if time is None and is_current else []

@@ -13,6 +13,7 @@ from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.instructor_cells import InstructorTests
 from grader.classroom.release.kit import released_lessons
 from grader.classroom.release.recordings import is_recorded, refresh_recordings
+from grader.classroom.marking.standing import update_gradebook
 from grader.errors import LabError
 from grader.lessons.lesson import CHECKPOINT_FILE, Lesson
 from grader.plurals import counted
@@ -43,6 +44,7 @@ def release(
             assignment.duedate = due = due or assignment.duedate
             has_marks = assignment.num_submissions > 0
             gradebook.db.commit()
+        update_gradebook(setup, name)
         when = f"due {Clock(course.timezone).show(due)}" if due else "with no due date"
         yield f"Released {name}, {when}."
         yield from _to_the_exchange(setup, name)

@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import nbformat
 from nbgrader.api import Gradebook
 
 from grader.classroom.course.nbgrader_setup import Setup
@@ -70,13 +69,10 @@ def feedback_zip(
     tell: Callable[[str], None] = print,
 ) -> bytes:
     """Every feedback page, with today's marks, under the name that the LMS takes back."""
-    lesson = setup.course.library.lessons.get(name)
-    store = ResultStore(setup, gradebook, lesson) if lesson else None
+    store = ResultStore(setup, gradebook, name)
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for student in (s for s, result in results.by_student.items() if result.is_graded):
-            notebook = setup.folder("autograded", name, student) / f"{name}.ipynb"
-            if store and notebook.is_file():
-                store.write_feedback(student, nbformat.read(notebook, 4))
+            store.rewrite_feedback(results.by_student[student])
             origin = LmsDetails.read(setup.folder("submitted", name, student))
             pages = sorted(setup.folder("feedback", name, student).glob("*.html"))
             place_for_all = origin.feedback_name or f"{student}.html"

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from courses import snapshot
-from grader.classroom.collect.latest import latest, times_of
-from grader.classroom.course.attempt_record import Attempt
+from grader.classroom.collect.latest import latest
+from grader.classroom.course.attempt_record import Attempt, times_of
 from lms_files import CANVAS, zipped
 from marked_courses import LESSON, MarkedCourse, work
 
@@ -160,7 +160,9 @@ def test_the_first_releases_attempts_survive_a_kill_at_each_step(tmp_path, attnl
 
 def test_the_first_releases_choice_stays(marked):
     """It took the last one collected where one of them had no time."""
-    (earlier := marked.root / "attempts" / "ada" / LESSON / "1" / "x.ipynb").parent.mkdir(parents=True)
+    (earlier := marked.root / "attempts" / "ada" / LESSON / "1" / "x.ipynb").parent.mkdir(
+        parents=True
+    )
     earlier.write_bytes(work("keys")[1])
     marked.hand_in("ada", dict([work("right"), ("timestamp.txt", b"2027-03-25 12:00:00 UTC")]))
     assert "not used: ada" in marked.collect("ada", "keys")

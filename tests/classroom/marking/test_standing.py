@@ -106,7 +106,9 @@ def test_an_assignment_of_their_own_takes_the_same_path(marked):
     marked.setup.generate("own")
     with marked.gradebook() as gradebook:
         gradebook.find_assignment("own").duedate = DUE
-    said = collect(26, {"copy (1).ipynb": own_notebook("own", 1), "more.ipynb": own_notebook("more", 1)})
+    said = collect(
+        26, {"copy (1).ipynb": own_notebook("own", 1), "more.ipynb": own_notebook("more", 1)}
+    )
     assert "own.ipynb was found as copy (1).ipynb" in said
     marked.mark("ada", "why", 2)
     said = marked.attnlab("grade", "own")
