@@ -3,6 +3,8 @@
 import io
 import zipfile
 
+from openpyxl import Workbook
+
 CANVAS = (
     "Student,ID,SIS User ID,SIS Login ID,Section,Essay (40),Lab 1 (41),Current Score\r\n"
     "    Points Possible,,,,,10.00,14.00,(read only)\r\n"
@@ -28,7 +30,37 @@ BLACKBOARD = (
     '"Lovelace"\t"Ada"\t"ada"\t"0071"\t""\n'
     '"王"\t"小明"\t"xm_wang"\t"0072"\t""\n'
 )
+BRIGHTSPACE = (
+    "OrgDefinedId,Username,Last Name,First Name,Email,"
+    "Lab 1 Points Grade <Numeric MaxPoints:10 Weight:5 Category:Labs>,End-of-Line Indicator\r\n"
+    "#0071,#ada,Lovelace,Ada,ada@example.org,,#\r\n"
+    "#0072,#xm_wang,王,小明,wang@example.org,,#\r\n"
+)
+MOODLE_GRADEBOOK = (
+    '"First name",Surname,"ID number",Institution,"Email address","Assignment: Lab 1 (Real)",'
+    '"Course total (Real)","Last downloaded from this course"\n'
+    "Ada,Lovelace,0071,,ada@example.org,-,-,1796000000\n"
+    "小明,王,0072,,wang@example.org,-,-,1796000000\n"
+)
+GERMAN_SCALE = (
+    'ID,"Vollständiger Name",E-Mail-Adresse,Status,Bewertung,Skala,"Bewertung kann geändert werden"'
+    ',"Zuletzt geändert (Abgabe)","Zuletzt geändert (Bewertung)"\n'
+    'Teilnehmer/in7,"Ada Lovelace",ada@example.org,Abgegeben,,"nein\nja",Ja,'
+    '"Dienstag, 1. Dezember 2026, 10:15",-\n'
+    'Teilnehmer/in8,"小明 王",wang@example.org,Abgegeben,,"nein\nja",Ja,-,-\n'
+)
 PLAIN = "id,name,email\nada,Ada Lovelace,ada@example.org\nxm_wang,王小明,wang@example.org\n"
+
+
+def workbook(**tabs):
+    """Each tab is a list of rows."""
+    (book := Workbook()).remove(book.active)
+    for title, rows in tabs.items():
+        tab = book.create_sheet(title)
+        for row in rows:
+            tab.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
 
 
 def zipped(files):

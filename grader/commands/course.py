@@ -8,7 +8,15 @@ import typer
 
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.folder import Course, init_course
-from grader.commands.shared import Encoding, IdColumn, LessonName, Tab, named_lessons, open_setup, save
+from grader.commands.shared import (
+    Encoding,
+    IdColumn,
+    LessonName,
+    Tab,
+    named_lessons,
+    open_setup,
+    save,
+)
 from grader.errors import LabError
 from grader.lessons.library import installed
 from grader.plurals import counted
@@ -44,7 +52,9 @@ def roster(
     sheet: Annotated[Path, typer.Argument(metavar="SHEET")],
     encoding: Encoding = None,
     id_column: IdColumn = None,
-    name_column: Annotated[str | None, typer.Option(metavar="HEADER", help="Of full names.")] = None,
+    name_column: Annotated[
+        str | None, typer.Option(metavar="HEADER", help="Of full names.")
+    ] = None,
     email_column: Annotated[str | None, typer.Option(metavar="HEADER", help="Of emails.")] = None,
     tab: Tab = None,
 ) -> None:

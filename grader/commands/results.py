@@ -29,7 +29,8 @@ def export(
     ] = None,
     column: Annotated[str | None, typer.Option(help="The header of the column to fill.")] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A .csv or .xlsx. Default: grades.csv, or SHEET-filled.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv or .xlsx. Default: grades.csv, or SHEET-filled."),
     ] = None,
     feedback: Annotated[
         bool, typer.Option("--feedback", help="Also write each lesson's feedback as a zip.")
@@ -63,7 +64,9 @@ def export(
     if into and by is Detail.EXERCISE:
         raise LabError("--by exercise does not go with --into.")
     if not into and (column or out_of is not None or scale or overwrite or id_column or tab):
-        raise LabError("--column, --out-of, --scale, --overwrite, --id-column and --tab need --into.")
+        raise LabError(
+            "--column, --out-of, --scale, --overwrite, --id-column and --tab need --into."
+        )
     if scale and out_of is not None:
         raise LabError("Give either --scale or --out-of.")
     is_workbook = out.suffix.lower() in (".xlsx", ".xlsm")
@@ -74,12 +77,17 @@ def export(
         results, roster = read_results(setup, gradebook, lessons), Roster(setup.course, gradebook)
         if sheet:
             titles = {name: each.title for name, each in setup.course.library.lessons.items()}
-            choices, exported = Choices(column, out_of, scale, overwrite), ExportedMarks(setup.course)
+            choices, exported = (
+                Choices(column, out_of, scale, overwrite),
+                ExportedMarks(setup.course),
+            )
             content, notes = fill_in(sheet, results, titles, roster, exported, choices)
             exported.save()
             print(*(" ".join(plain(note).split()) for note in notes), sep="\n")
         else:
-            content = (as_workbook if is_workbook else as_csv)(results, roster, by is Detail.EXERCISE)
+            content = (as_workbook if is_workbook else as_csv)(
+                results, roster, by is Detail.EXERCISE
+            )
         save(out, content)
         print(f"Wrote {out}.")
         for name, each in results.items():

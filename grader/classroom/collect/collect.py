@@ -17,7 +17,7 @@ from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
 from grader.classroom.course.side_files import EXCHANGE_FILES, LmsDetails
-from grader.classroom.lms.file_names import Origin, origin_of
+from grader.classroom.lms.file_names import Origin, for_feedback, origin_of, with_namesakes
 from grader.errors import LabError
 from grader.plurals import counted
 from grader.reading.file_lists import ListedFile
@@ -77,8 +77,8 @@ def collect_download(
             if not _stage(attempts[student, time], folder, summary):
                 summary.unplaced += [] if origin.inside else [f"{file}: it came with no file."]
                 continue
-            if origin.feedback_name:
-                LmsDetails(origin.feedback_name, origin.is_late).write(folder)
+            if feedback_name := for_feedback(o for _, o in attempts[student, time]).feedback_name:
+                LmsDetails(feedback_name, origin.is_late).write(folder)
             if not time and not (folder / EXCHANGE_FILES[0]).exists():
                 summary.untimed += 1
                 summary.late_by_unknown += [student] if origin.is_late else []
@@ -114,8 +114,11 @@ def _with_origins(
             summary.unplaced.append(f"{file}: {error}.")
     # Or "Lab_li_wang", from someone who is not on the roster, would be wang's work for "Lab_li".
     assignments = {origin.assignment for _, origin in found}
+    doubtful = with_namesakes(origin for _, origin in found)
     for file, origin in found:
-        if any(origin.assignment.startswith(f"{other}_") for other in assignments):
+        if origin.student in doubtful and origin.account:
+            summary.unplaced.append(f"{file}: two people have {origin.student}'s name. Rename it.")
+        elif any(origin.assignment.startswith(f"{other}_") for other in assignments):
             summary.unplaced.append(f"{file}: its username is not on the roster.")
         else:
             yield file, origin

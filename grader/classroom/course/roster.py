@@ -18,7 +18,9 @@ ALIASES = "roster.json"  # what nbgrader's gradebook has no column for
 MAX_ID_LENGTH = 128  # the gradebook's
 
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
-_NO_ID = re.compile(r"(?i:#?n/a|n\.a\.?|none|null|tb[ad]|unknown|pending)|NA|NaN|#[A-Z]+[!?]|\W*|=.*")
+_NO_ID = re.compile(
+    r"(?i:#?n/a|n\.a\.?|none|null|tb[ad]|unknown|pending)|NA|NaN|#[A-Z]+[!?]|\W*|=.*"
+)
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,22 @@ class Roster:
         namesakes = self.with_name(person.name)
 
         def named_alike(students: set[str]) -> set[str]:
-            return {s for s in students if s in namesakes or not (person.name and self.people[s].name)}
+            return {
+                s for s in students if s in namesakes or not (person.name and self.people[s].name)
+            }
 
         key = person.id.casefold()
         if students := {person.id} if person.id in self.people else self._look_up(key, "id"):
             has_another = {s for s in students if person.canvas_id and self.people[s].canvas_id}
             return (students - has_another) | named_alike(has_another)
-        # Two people can share an address, so where each has an id besides, the name must agree.
-        addressed = self._look_up(key, "email") or self._look_up(person.email.casefold(), "email", "id")
-        by_email = named_alike(addressed) or {s for s in addressed if is_email(key) or is_email(s)}
+        # Two people can share an address, so the name must agree unless it is the id of one.
+        address = person.email.casefold()
+        by_email = (
+            named_alike(with_it := self._look_up(key, "email"))
+            or self._look_up(address, "id")
+            or named_alike(self._look_up(address, "email"))
+            or with_it
+        )
         # A number of one kind can equal another's of another kind, so here it always must.
         others = [self._look_up(each.casefold(), "id", "other") for each in person.other_ids]
         return (

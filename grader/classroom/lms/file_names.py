@@ -134,7 +134,9 @@ def _by_a_mention(parts: Sequence[str], roster: Roster, lesson: str) -> Origin:
             continue
         student = _only(students, text)
         # "Ada Smith" need not be ada, but no other word makes a student number someone else's.
-        rest = [w for w in rest if not (_NO_ONES_NAME.fullmatch(w) or w in simplified(lesson).split())]
+        rest = [
+            w for w in rest if not (_NO_ONES_NAME.fullmatch(w) or w in simplified(lesson).split())
+        ]
         if not rest or any(len(each) > 4 and re.search(r"[\d@]", each) for each in mentions):
             return Origin(student, tuple(parts[index + 1 :] or parts[-1:]))
         reason = f'"{text}" is not just an id or a name. If it is {student}\'s, rename it so'

@@ -47,7 +47,8 @@ def fill_in(
     choices: Choices,
 ) -> tuple[bytes, list[str]]:
     """The sheet with the marks in it, and notes. A student with no mark keeps what it has."""
-    listed, changes, notes = people(sheet), {}, []
+    listed, notes = people(sheet), []
+    changes: dict[tuple[int, int], str | float] = {}
     rows = [(row, student) for row, _, student in listed.on(roster) if student]
     if not rows:
         nobody = f"Nobody in {sheet.path} is on the roster. Is --id-column needed?"
@@ -57,7 +58,7 @@ def fill_in(
         if (column := columns.get(name)) is None:
             notes.append(f"{name}: the sheet has no column for it.")
             continue
-        header, students = sheet.header[column], [row for row, _ in listed.found]
+        header, students = sheet.header[column], [row for row, _ in rows]
         if any(row[column].lstrip("#") in (p.id, p.email or p.id) for row, p in listed.found[:1]):
             raise LabError(f'"{header}" says who the students are, so it takes no marks.')
         scale = scale_of(sheet, column, students, results.maximum, choices.out_of, choices.scale)
@@ -66,11 +67,11 @@ def fill_in(
         written = exported.column(name, title(header))
         is_confirmed = bool(choices.column or written)
         plan = _plan(rows, column, marks, written, choices.overwrite)
-        if not is_confirmed and any(number(cell) is not None for _, cell, _ in plan.foreign):
-            student, cell, _ = next(x for x in plan.foreign if number(x[1]) is not None)
+        numbers = [f"{cell} for {who}" for who, cell, _ in plan.foreign if number(cell) is not None]
+        if numbers and not is_confirmed:
             raise LabError(
-                f'"{header}" in {sheet.path} has marks from elsewhere, such as {cell} for {student}. '
-                f'If it is the column for {name}, pass --column "{header}". Those marks then stay, '
+                f'"{header}" in {sheet.path} has marks from elsewhere, such as {numbers[0]}. If it '
+                f'is the column for {name}, pass --column "{header}". Those marks then stay, '
                 "unless you also pass --overwrite."
             )
         changes |= {(line, column): mark for line, mark in plan.changes.items()}

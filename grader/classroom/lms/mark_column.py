@@ -27,7 +27,9 @@ def mark_columns(sheet: Sheet, titles: Mapping[str, str], header: str | None) ->
             raise LabError(f"One column takes one lesson. Name it, as in: export {[*titles][-1]}")
         if header:
             wanted = simplified(header)
-            fitting = sheet.columns(wanted) or [i for i in headers if title(headers[i]) == title(header)]
+            fitting = sheet.columns(wanted) or [
+                i for i in headers if title(headers[i]) == title(header)
+            ]
         else:
             fitting = [i for i in headers if sheet.moodle and i == sheet.moodle.grade]
         return {first: _only(sheet, fitting, first)}

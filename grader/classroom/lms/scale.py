@@ -2,8 +2,10 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 
+from grader.classroom.course.roster import simplified
 from grader.classroom.lms import mark_column
 from grader.classroom.lms.csv_file import CsvFile
 from grader.classroom.lms.rows import Row
@@ -62,9 +64,9 @@ def scale_of(
     theirs = None if re.fullmatch(r"[1-9]\d{0,2}[.,]000", stated or "") else number(stated or "")
     is_in_worksheet = bool(sheet.moodle and stated and not re.fullmatch(r"[\d.,]+", stated))
     allowed = [word.strip() for word in (stated or "").splitlines() if is_in_worksheet]
-    if sheet.is_canvas and not mark_column.CANVAS_SUFFIX.search(sheet.header[column]):
-        if stated and not theirs:
-            raise LabError(f"{where} takes no marks: Canvas says {stated}.")
+    is_a_total = sheet.is_canvas and not mark_column.CANVAS_SUFFIX.search(sheet.header[column])
+    if is_a_total and stated and not theirs:
+        raise LabError(f"{where} takes no marks: Canvas says {stated}.")
     if words:
         return Words(ours, _lowest_percents(words, allowed))
     if allowed or (_WORDS_IN_A_HEADER.search(sheet.header[column]) and not out_of):
@@ -106,19 +108,23 @@ def _stated_maximum(sheet: Sheet, column: int, students: list[Row]) -> str | Non
         return found[1]
     if sheet.points_possible:
         return sheet.points_possible[column]
-    # The instructor's own sheet may hold a maximum anywhere: "Lab 1 /10", or a row of maxima.
-    lines = {row.line for row in (sheet.header, *students)}
-    first = students[0].line if students else 0
-    above = (row for row in sheet.file.rows if row.line < first and row.line not in lines)
+    is_from_an_lms = sheet.is_canvas or sheet.is_brightspace
+    return "" if is_from_an_lms or _hints_at_a_maximum(sheet, column, students) else None
+
+
+def _hints_at_a_maximum(sheet: Sheet, column: int, students: list[Row]) -> bool:
+    """The instructor's own sheet may have one anywhere: "Lab 1 /10", or a row or column of them."""
+    header = unicodedata.normalize("NFKC", sheet.header[column])
     bare = re.sub(rf"(?i)({mark_column.WORDS_FOR_A_LESSON})[ _#-]*\d+|^\d+[ _]", "", header)
-    may_have_one = (
-        sheet.is_canvas
-        or sheet.is_brightspace
-        or mark_column.BRIGHTSPACE_SUFFIX.search(header)
+    lines = {row.line for row in students}
+    others = [r for r in sheet.file.rows if r.line not in lines and number(r[column])]
+    labels = [*sheet.header.fields, *(text for row in others for text in row.fields)]
+    return bool(
+        mark_column.BRIGHTSPACE_SUFFIX.search(header)
         or re.search(r"(?i)[%(\[<]|percent|\W\d", bare)
-        or any(number(row[column]) for row in above)
+        or (others and others[0].line < min(lines))
+        or any(re.match(r"max(imum)?\b|out of|points possible", simplified(x)) for x in labels)
     )
-    return "" if may_have_one else None
 
 
 def _decimal_mark(sheet: Sheet, stated: str | None) -> str | None:
@@ -136,7 +142,9 @@ def _lowest_percents(text: str, allowed: list[str]) -> dict[str, float]:
         if not word or lowest is None or lowest > 100:
             raise LabError(f'--scale can\'t read "{step}". It looks like "Fail=0,Pass=50".')
         if as_harmless_field(word) != word and word.strip("+-"):
-            raise LabError(f'A spreadsheet would run "{word}" as a formula, so it can\'t be a mark.')
+            raise LabError(
+                f'A spreadsheet would run "{word}" as a formula, so it can\'t be a mark.'
+            )
         if allowed and word not in allowed:
             raise LabError(f'"{word}" is not on the sheet\'s scale: {", ".join(allowed)}.')
         steps[word] = lowest

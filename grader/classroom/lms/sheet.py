@@ -153,5 +153,7 @@ def _content(path: Path) -> bytes:
     except OSError as error:
         raise LabError(f"Cannot read {path}: {error.strerror}.") from None
     if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise LabError(f"{path} is an old .xls workbook, or has a password. Save it as .xlsx or CSV.")
+        raise LabError(
+            f"{path} is an old .xls workbook, or has a password. Save it as .xlsx or CSV."
+        )
     return content

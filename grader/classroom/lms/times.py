@@ -24,7 +24,8 @@ def read_times(
 ) -> dict[str, datetime]:
     """By student, in UTC. `tell` gets a line for each row that is left out."""
     column = sheet.named(header) if header else sheet.column(*_HEADERS)
-    if column is None and (column := sheet.moodle and sheet.moodle.time) is None:
+    column = sheet.moodle.time if column is None and sheet.moodle else column
+    if column is None:
         raise LabError(
             f'{sheet.path} needs a column "Submitted" or "Last modified (submission)". If yours is '
             "called something else, pass --time-column HEADER."

@@ -58,5 +58,7 @@ def _names(language: str) -> tuple[dict[str, int], set[str]]:
         for context in ("format", "stand-alone"):
             for number, name in get_month_names(width, context, language).items():
                 months[simplified(name).split()[-1]] = number  # Catalan's are "de març"
-            weekdays |= {*simplified(" ".join(get_day_names(width, context, language).values())).split()}
+            weekdays |= {
+                *simplified(" ".join(get_day_names(width, context, language).values())).split()
+            }
     return months, weekdays

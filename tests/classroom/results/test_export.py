@@ -69,7 +69,7 @@ def test_ungraded_work_stays_empty(instructor):
     instructor.grade()
     instructor.hand_in("waiting", solved())
     said = instructor.attnlab("export")
-    for note in ("1 students have an answer still", "xm_wang: not graded", "waiting: Not graded"):
+    for note in ("1 student has an answer still", "xm_wang: not graded", "waiting: Not graded"):
         assert note in said
     rows = exported(instructor, "--by", "exercise")
     totals = {student: row[instructor.name] for student, row in rows.items()}
@@ -108,11 +108,11 @@ def test_only_the_marks_change_in_an_lms_sheet(instructor):
         filled = (instructor.root / "lms-filled.csv").read_bytes()
         assert filled == text.replace(old, new).encode(encoding)
     with zipfile.ZipFile(instructor.root / f"feedback-{instructor.name}.zip") as pages:
-        assert pages.namelist() == ["lovelaceada_101_55_feedback.html"]
+        assert pages.namelist() == ["lovelaceada_101_55_feedback.ipynb"]
 
     unclear = instructor.write("lms.csv", CANVAS.replace("Lab 1", "Transformers"))
     with pytest.raises(LabError, match="No column .* Choose one with --column"):
         instructor.attnlab("export", "--into", unclear)
-    assert "1 marks" in instructor.attnlab("export", "--into", unclear, "--column", "transformers")
+    assert "1 cell changes" in instructor.attnlab("export", "--into", unclear, "--column", "transformers")
     with pytest.raises(LabError, match="fills in a copy"):
         instructor.attnlab("export", "--into", unclear, "--out", unclear)
