@@ -77,17 +77,15 @@ def export(
         results, roster = read_results(setup, gradebook, lessons), Roster(setup.course, gradebook)
         if sheet:
             titles = {name: each.title for name, each in setup.course.library.lessons.items()}
-            choices, exported = (
-                Choices(column, out_of, scale, overwrite),
-                ExportedMarks(setup.course),
-            )
-            content, notes = fill_in(sheet, results, titles, roster, exported, choices)
-            exported.save()
+            choices = Choices(column, out_of, scale, overwrite)
+            with setup.course.editing():
+                exported = ExportedMarks(setup.course)
+                content, notes = fill_in(sheet, results, titles, roster, exported, choices)
+                exported.save()
             print(*(" ".join(plain(note).split()) for note in notes), sep="\n")
         else:
-            content = (as_workbook if is_workbook else as_csv)(
-                results, roster, by is Detail.EXERCISE
-            )
+            write = as_workbook if is_workbook else as_csv
+            content = write(results, roster, by is Detail.EXERCISE)
         save(out, content)
         print(f"Wrote {out}.")
         for name, each in results.items():

@@ -1,1 +1,1 @@
-"""What Canvas, Moodle and Blackboard give an instructor, and what they take back."""
+"""What Canvas, Moodle, Blackboard and Brightspace give an instructor, and what they take back."""

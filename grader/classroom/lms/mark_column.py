@@ -13,7 +13,7 @@ WORDS_FOR_A_LESSON = "lesson|lab|hw|homework|assignment|week|notebook"
 CANVAS_SUFFIX = re.compile(r"\s*\(\d+\)$")
 BLACKBOARD_SUFFIX = re.compile(r"\s*(?:\[([^\[\]]*)\])?\s*\|\d+$")
 BRIGHTSPACE_SUFFIX = re.compile(
-    r" (?:Points Grade|Weighted Grade|Text Grade|(?:Scheme|Grade) Symbol)(?: <([^<>]*)>)?$"
+    r"(?i) (?:Points Grade|Weighted Grade|Text Grade|(?:Scheme|Grade) Symbol)(?: <([^<>]*)>)?$"
 )
 MOODLE_SUFFIX = re.compile(r" \((?:Real|Percentage|Letter)\)$")
 _SUFFIXES = (CANVAS_SUFFIX, BLACKBOARD_SUFFIX, BRIGHTSPACE_SUFFIX, MOODLE_SUFFIX)

@@ -113,9 +113,11 @@ def _person(sheet: Sheet, columns: _Columns, row: Row) -> Person | None:
     name, number = f"{first} {last}".strip(), participant(row) if sheet.moodle else ""
     email = row[columns.email] if is_email(row[columns.email]) else ""
     texts = [email if column == columns.email else row[column] for column in columns.ids]
-    texts = [text.removeprefix("#") if sheet.is_brightspace else text for text in texts]
+    texts = [_as_id(text.removeprefix("#") if sheet.is_brightspace else text) for text in texts]
     ids = list(dict.fromkeys(filter(is_real_id, texts)))
-    if not ids and number:
+    if sheet.id_header and not is_real_id(texts[0]):
+        ids = []
+    elif not ids and number:
         ids = [row[columns.name] or row[0]]
     if not ids and (name or any(row[column] for column in columns.ids)):
         raise LabError(f"{name or 'it'} has no id")
@@ -127,8 +129,13 @@ def _person(sheet: Sheet, columns: _Columns, row: Row) -> Person | None:
             "column as text"
         )
     others = tuple(each for each in ids[1:] if not _SHORTENED_BY_EXCEL.fullmatch(each))
-    canvas_id = row[columns.canvas_id] if row[columns.canvas_id].isdecimal() else ""
+    canvas_id = text if (text := _as_id(row[columns.canvas_id])).isdecimal() else ""
     return Person(ids[0], first, last, email, canvas_id, others, (number,) if number else ())
+
+
+def _as_id(text: str) -> str:
+    """pandas writes 101 as 101.0 in a column that has a gap."""
+    return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text
 
 
 def _canvas_test_student(sheet: Sheet, columns: _Columns) -> Row | None:

@@ -13,8 +13,8 @@ from grader.classroom.lms.sheet import Sheet
 from grader.classroom.marking.escaping import as_harmless_field
 from grader.errors import LabError
 
-_BLACKBOARD_POINTS = re.compile(r"Total Pts: (?:up to )?([\d.,]+)(?: Score)?")
-_BRIGHTSPACE_POINTS = re.compile(r"Points Grade <Numeric MaxPoints:([\d.,]+)[ >]")
+_BLACKBOARD_POINTS = re.compile(r"(?i)Total Pts: (?:up to )?([\d.,]+)(?: Score)?")
+_BRIGHTSPACE_POINTS = re.compile(r"(?i)Points Grade <Numeric MaxPoints:([\d.,]+)[ >]")
 _WORDS_IN_A_HEADER = re.compile(
     r"Symbol( <.*>)?$|<(PassFail|SelectBox|Text)|\(Letter\)$| (Letter|Text|Complete/Incomplete)\]"
 )
@@ -62,7 +62,7 @@ def scale_of(
     where = f'"{sheet.header[column]}" in {sheet.path}'
     stated = _stated_maximum(sheet, column, students)
     theirs = None if re.fullmatch(r"[1-9]\d{0,2}[.,]000", stated or "") else number(stated or "")
-    is_in_worksheet = bool(sheet.moodle and stated and not re.fullmatch(r"[\d.,]+", stated))
+    is_in_worksheet = bool(sheet.moodle and stated and re.search(r"\n|^\D+$", stated))
     allowed = [word.strip() for word in (stated or "").splitlines() if is_in_worksheet]
     is_a_total = sheet.is_canvas and not mark_column.CANVAS_SUFFIX.search(sheet.header[column])
     if is_a_total and stated and not theirs:

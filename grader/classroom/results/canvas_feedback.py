@@ -40,7 +40,7 @@ def for_canvas(feedback_name: str, submitted: Path, pages: list[Path]) -> tuple[
 def _as_notebook(pages: list[Path]) -> bytes:
     cells = [v4.new_markdown_cell("This is the feedback on your work. There is nothing to run.")]
     for page in pages:
-        # Jupyter strips an untrusted page's head and leaves its text behind.
+        # The styles in its head would apply to the whole notebook.
         body = re.sub(r"(?is)\A.*?<body[^>]*>|</body>\s*</html>\s*\Z", "", page.read_text("utf-8"))
         cells.append(v4.new_code_cell(outputs=[v4.new_output("display_data", {"text/html": body})]))
     return str(nbformat.writes(v4.new_notebook(cells=cells))).encode()

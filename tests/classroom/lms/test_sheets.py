@@ -62,6 +62,8 @@ def test_however_it_was_saved(tmp_path, form):
         (MOODLE, ["ada@example.org", "wang@example.org"]),
         (GERMAN_MOODLE, ["ada@example.org", "wang@example.org"]),
         (GERMAN_SCALE, ["ada@example.org", "wang@example.org"]),
+        (GERMAN_MOODLE.replace("14,00", "14"), ["ada@example.org", "wang@example.org"]),
+        (BLACKBOARD.replace('"ada"', "71.0"), ["71", "xm_wang"]),
         (MOODLE_GRADEBOOK, ["ada@example.org", "wang@example.org"]),
         (BRIGHTSPACE, ["ada", "xm_wang"]),
         (BRIGHTSPACE.replace("#ada", "#").replace("#xm_wang", ""), ["0071", "0072"]),
