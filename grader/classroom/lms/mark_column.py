@@ -13,7 +13,7 @@ WORDS_FOR_A_LESSON = "lesson|lab|hw|homework|assignment|week|notebook"
 CANVAS_SUFFIX = re.compile(r"\s*\(\d+\)$")
 BLACKBOARD_SUFFIX = re.compile(r"\s*(?:\[([^\[\]]*)\])?\s*\|\d+$")
 BRIGHTSPACE_SUFFIX = re.compile(
-    r" (?:Points Grade|Weighted Grade|Text Grade|(?:Scheme|Grade) Symbol)(?: <([^<>]*)>)?$"
+    r"(?i) (?:Points Grade|Weighted Grade|Text Grade|(?:Scheme|Grade) Symbol)(?: <([^<>]*)>)?$"
 )
 MOODLE_SUFFIX = re.compile(r" \((?:Real|Percentage|Letter)\)$")
 _SUFFIXES = (CANVAS_SUFFIX, BLACKBOARD_SUFFIX, BRIGHTSPACE_SUFFIX, MOODLE_SUFFIX)
@@ -27,7 +27,9 @@ def mark_columns(sheet: Sheet, titles: Mapping[str, str], header: str | None) ->
             raise LabError(f"One column takes one lesson. Name it, as in: export {[*titles][-1]}")
         if header:
             wanted = simplified(header)
-            fitting = sheet.columns(wanted) or [i for i in headers if title(headers[i]) == title(header)]
+            fitting = sheet.columns(wanted) or [
+                i for i in headers if title(headers[i]) == title(header)
+            ]
         else:
             fitting = [i for i in headers if sheet.moodle and i == sheet.moodle.grade]
         return {first: _only(sheet, fitting, first)}
