@@ -12,8 +12,7 @@ from pathlib import Path
 
 from grader.classroom.collect.latest import latest
 from grader.classroom.course.attempt_record import Attempt, AttemptRecord, times_of, work_digest
-from grader.classroom.course.clock import Clock
-from grader.classroom.course.grading_records import GradingRecords
+from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import (
     EXCHANGE_FILES,
@@ -80,7 +79,7 @@ class _Attempts:
             self._use(counting)
         if self._folders[work] == incoming:
             self._set_aside(work)
-        self._record.write(self._lines, counting, [*self._concerns(counting, rivals, passed_over)])
+        self._record.write(self._lines, counting, [*self._concerns(rivals, passed_over)])
         if self._in_use is None:
             return Placed.NEW
         if counting != self._in_use:
@@ -156,14 +155,14 @@ class _Attempts:
         self._folders[work] = place
 
     def _outdate_marks(self) -> None:
-        """Only an older grading record needs telling: it doesn't say what work it is for."""
+        """Needed only where no grading record says what work the marks are for."""
         records = GradingRecords(self._setup.course.records / self._assignment)
-        if (record := records.read(self._student)) and not record.work:
-            records.remove_stamp(self._student)
+        record = records.read(self._student) or GradingRecord(self._student)
+        is_graded = self._setup.folder("autograded", self._assignment, self._student).is_dir()
+        if is_graded and not record.work:
+            records.write(replace(record, stamp=""))
 
-    def _concerns(
-        self, counting: str, rivals: list[str], passed_over: dict[str, str]
-    ) -> Iterator[str]:
+    def _concerns(self, rivals: list[str], passed_over: dict[str, str]) -> Iterator[str]:
         def place(work: str) -> str:
             return self._folders[work].relative_to(self._setup.course.root).as_posix()
 
@@ -174,8 +173,3 @@ class _Attempts:
                 "No time tells whether the attempt that counts is later than "
                 f"{' or '.join(map(place, rivals))}. Collect them again, each with --times SHEET."
             )
-        own = [each for each in self._lines if each.work == counting]
-        times = sorted({each.time for each in own if each.time})
-        if len(times) > 1 and not any(each.is_correction for each in own):
-            first, last = map(Clock(self._setup.course.timezone).show, (times[0], times[-1]))
-            yield f"The same files came {first} and again {last}. The later time counts."

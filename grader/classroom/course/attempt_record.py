@@ -63,11 +63,19 @@ class AttemptRecord:
         numbered = (path for path in self.folder.glob("[0-9]*") if path.name.isdecimal())
         return sorted(numbered, key=lambda path: int(path.name))
 
+    def first_time(self, work: str) -> datetime | None:
+        """When `work` first came, unless the instructor has set its time."""
+        own = [each for each in self.read() if each.work == work]
+        is_set = any(each.is_correction for each in own)
+        return None if is_set else min((each.time for each in own if each.time), default=None)
+
     def concerns(self, work: str, is_graded: bool) -> list[str]:
         """What an instructor should know about the choice of `work` among the attempts."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             return list(read_versioned(self.folder / RECORD, FORMAT)["concerns"][work])
         with suppress(OSError, ValueError):
+            if not work and self.others():
+                return [f"Nothing is in submitted/, but attempts lie in {self.place.as_posix()}/."]
             if not is_graded and self.others():
                 return [f"Other attempts lie in {self.place.as_posix()}/."]
         return []

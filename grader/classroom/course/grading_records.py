@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,3 @@ class GradingRecords:
     def write(self, record: GradingRecord) -> None:
         content = json.dumps({"format": FORMAT, "receipt": asdict(record)})
         write_whole(self.folder / f"{record.student}.json", content.encode())
-
-    def remove_stamp(self, student: str) -> None:
-        """Whatever marks the student has are out of date."""
-        if record := self.read(student):
-            self.write(replace(record, stamp=""))

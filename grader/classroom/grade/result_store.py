@@ -11,6 +11,7 @@ from pathlib import Path
 from nbformat import NotebookNode, v4
 from nbgrader.api import Gradebook
 
+from grader.classroom.course.attempt_record import AttemptRecord
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import MAX_ID_LENGTH
@@ -101,22 +102,23 @@ class ResultStore:
 
     def _earlier_record(self, student: str) -> GradingRecord:
         """Without one, the notebooks in autograded/ show what was marked."""
-        if record := self._records.read(student):
+        record = self._records.read(student) or GradingRecord(student)
+        if record.answers or record.work:
             return record
         notebooks = {}
         for path in self._setup.folder("autograded", self._name, student).glob("*.ipynb"):
             with suppress(OSError, ValueError):
                 notebooks[path.stem] = _read(path)
-        return GradingRecord(student, answers=answer_digests(self.book.cells(notebooks)))
+        return replace(record, answers=answer_digests(self.book.cells(notebooks)))
 
-    @staticmethod
     def _earlier_marks(
-        entry: Entry, cells: list[str], earlier: GradingRecord, record: GradingRecord
+        self, entry: Entry, cells: list[str], earlier: GradingRecord, record: GradingRecord
     ) -> earlier_marks.EarlierMarks:
         rewritten = [n for n, was in earlier.answers.items() if record.answers.get(n) != was]
         is_another = earlier.work != record.work if earlier.work else bool(rewritten)
         given = earlier_marks.given_so_far(entry, cells, rewritten) if is_another else {}
-        return earlier_marks.not_looked_at(entry, earlier) | given
+        attempts = AttemptRecord(self._setup.course, self._name, record.student)
+        return earlier_marks.not_looked_at(entry, earlier, attempts) | given
 
     def _not_graded(self, graded: GradedSubmission) -> SummaryRow:
         student, status = graded.record.student, graded.record.status

@@ -6,6 +6,7 @@ Each stays, and is named until someone changes it or presses Resolve beside it i
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from grader.classroom.course.attempt_record import AttemptRecord
 from grader.classroom.course.grading_records import GradingRecord
 from grader.classroom.marking.gradebook import Entry
 
@@ -29,14 +30,15 @@ def given_so_far(entry: Entry, cells: Sequence[str], rewritten: Collection[str])
     return given
 
 
-def not_looked_at(entry: Entry, record: GradingRecord | None) -> EarlierMarks:
+def not_looked_at(
+    entry: Entry, record: GradingRecord | None, attempts: AttemptRecord
+) -> EarlierMarks:
     flagged = {cell: grade for cell, grade in entry.grades.items() if grade.needs_manual_grade}
-    if record is None or not record.work:
-        # Without a record of them, a flagged override is known to come from before a regrading.
+    known = {}
+    if not (record and record.work) and attempts.others():
+        # An older record lists none, but grading a resubmission flagged the overrides.
         overridden = [c for c, g in flagged.items() if None not in (g.auto_score, g.manual_score)]
         known = {cell: _marks(entry, cell, ()) for cell in overridden}
-    else:
-        known = {}
     return known | {
         cell: marks
         for cell, marks in (record.earlier_marks if record else {}).items()
@@ -44,8 +46,8 @@ def not_looked_at(entry: Entry, record: GradingRecord | None) -> EarlierMarks:
     }
 
 
-def concerns(entry: Entry, record: GradingRecord | None) -> Iterator[str]:
-    for cell, marks in sorted(not_looked_at(entry, record).items()):
+def concerns(entry: Entry, record: GradingRecord | None, attempts: AttemptRecord) -> Iterator[str]:
+    for cell, marks in sorted(not_looked_at(entry, record, attempts).items()):
         given, automatic = [], entry.grades[cell].auto_score
         if marks["score"] is not None:
             kind = "mark" if automatic is None else "override"

@@ -7,6 +7,7 @@ from datetime import datetime
 from nbgrader import api
 
 from grader.classroom.course.attempt_record import AttemptRecord, times_of, work_digest
+from grader.classroom.course.clock import Clock
 from grader.classroom.course.grading_records import GradingRecord, GradingRecords
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.side_files import TIMESTAMP, LmsDetails, exchange_file, time_handed_in
@@ -110,8 +111,12 @@ class Standings:
         lateness = self._rule.apply(entry.work, time, entry.scores())
         entry.show(time, lateness.penalties if lateness else {})
         concerns += self._about_the_time(student) if time is None and is_current else []
+        first = attempts.first_time(work) if lateness and is_current else None
+        if lateness and first and first <= lateness.due:
+            when = Clock(self._setup.course.timezone).show(first)
+            concerns.append(f"The same files had come in time, {when}. The later attempt counts.")
         concerns += attempts.concerns(work, is_graded=not record or record.status == GRADED)
-        concerns += earlier_marks.concerns(entry, record)
+        concerns += earlier_marks.concerns(entry, record, attempts)
         grades = entry.grades.items()
         return Standing(
             student,

@@ -11,9 +11,9 @@ from grader.authoring.leaks import find_leaks
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.grade.instructor_cells import InstructorTests
+from grader.classroom.marking.standing import update_gradebook
 from grader.classroom.release.kit import released_lessons
 from grader.classroom.release.recordings import is_recorded, refresh_recordings
-from grader.classroom.marking.standing import update_gradebook
 from grader.errors import LabError
 from grader.lessons.lesson import CHECKPOINT_FILE, Lesson
 from grader.plurals import counted

@@ -48,7 +48,7 @@ def test_work_that_came_twice_counts_from_its_last_time(marked):
     for kind, day in [("right", 25), ("right", 27), ("keys", 26), ("right", 25)]:
         marked.collect("ada", kind, day)
     said = marked.attnlab("grade", 1)
-    assert "ada: The same files came Thu 2027-03-25 12:00 UTC and again Sat 2027-03-27" in said
+    assert "ada: The same files had come in time, Thu 2027-03-25 12:00 UTC" in said
     assert marked.everywhere() == {"ada": 9.6}
 
 
@@ -110,6 +110,17 @@ def test_work_replaced_by_hand_is_not_given_the_old_marks_in_silence(marked):
     assert "ada: The marks are for an earlier attempt" in marked.export()[1]
 
 
+def test_marks_with_no_grading_record_are_outdated_too(marked):
+    """The first release kept none for an instructor's own assignments."""
+    marked.collect("ada", "keys", 24)
+    marked.grade()
+    marked.mark("ada", "why_scale", 2)
+    shutil.rmtree(marked.root / "grading" / LESSON)
+    marked.collect("ada", "reworded", 25)
+    assert "ada: The marks are for an earlier attempt" in marked.export()[1]
+    assert "`why_scale` keeps the mark of 2" in marked.grade().rows[0].concerns[0]
+
+
 def test_a_login_is_matched_to_the_roster(marked):
     marked.enrol("id,name\nROOT,Ruth Root\n")
     for login in ("root", "guest"):
@@ -152,7 +163,9 @@ def test_the_first_releases_attempts_survive_a_kill_at_each_step(tmp_path, attnl
 
     room, steps, unbroken = collected("unbroken")
     assert [time[:10] for _, time in unbroken[1]] == ["2027-02-27", "2027-03-01", "2027-03-27"]
-    assert room.export()[0] == {"ada": 13.5, "bo": 9.9, "cy": 11.7}
+    totals, said = room.export()
+    assert totals == {"ada": 13.5, "bo": 9.9, "cy": 11.7}
+    assert "ada: The marks are for an earlier attempt" in said
     assert steps >= 5
     for fatal in range(steps):
         assert collected(str(fatal), fatal)[2] == unbroken

@@ -1,7 +1,6 @@
 """One figure everywhere, and marks that were given to another attempt."""
 
 import json
-import shutil
 
 import nbformat
 import pytest
@@ -39,6 +38,7 @@ def test_a_new_rule_reaches_the_gradebook(marked):
     assert marked.everywhere() == {"ada": 6}
 
 
+@pytest.mark.slow
 def test_marks_for_another_attempt_are_named_until_they_are_looked_at(marked):
     def named():
         outputs = marked.attnlab("grade", 1), marked.export()[1], marked.report()
@@ -68,15 +68,12 @@ def test_marks_for_another_attempt_are_named_until_they_are_looked_at(marked):
     assert marked.everywhere() == {"ada": 12.5}
 
 
-@pytest.mark.parametrize("is_record_lost", [False, True])
-def test_a_comment_on_changed_code_is_named(marked, is_record_lost):
+def test_a_comment_on_changed_code_is_named(marked):
     marked.collect("ada", "keys", 24)
     marked.grade()
     with marked.gradebook() as gradebook:
         for cell in ("softmax", "attention"):
             gradebook.find_comment(cell, marked.name, marked.name, "ada").manual_comment = "Look."
-    if is_record_lost:
-        shutil.rmtree(marked.root / "grading" / marked.name)
     marked.collect("ada", "right", 25)
     (concern,) = marked.grade().rows[0].concerns
     assert concern.startswith("`attention` keeps the comment from an earlier attempt")
@@ -103,6 +100,10 @@ def test_an_assignment_of_their_own_takes_the_same_path(marked):
     (marked.root / "source" / "own").mkdir()
     for name in ("own", "more"):
         marked.write(f"source/own/{name}.ipynb", own_notebook(name, 1))
+    with (marked.root / "nbgrader_config.py").open("a") as config:
+        config.write(
+            "c.Autograde.post_convert_hook = lambda student, **_: print('Hook', student)\n"
+        )
     marked.setup.generate("own")
     with marked.gradebook() as gradebook:
         gradebook.find_assignment("own").duedate = DUE
@@ -110,6 +111,7 @@ def test_an_assignment_of_their_own_takes_the_same_path(marked):
         26, {"copy (1).ipynb": own_notebook("own", 1), "more.ipynb": own_notebook("more", 1)}
     )
     assert "own.ipynb was found as copy (1).ipynb" in said
+    assert "Hook ada" in said
     marked.mark("ada", "why", 2)
     said = marked.attnlab("grade", "own")
     assert ("1 unchanged" in said, "Needs a look" in said) == (True, False)
