@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--students", type=int, nargs="+", default=[500, 2000])
     for size in parser.parse_args().students:
         with tempfile.TemporaryDirectory() as folder:
-            figures = measure(Path(os.environ.get("KEEP", folder), f"course{size}"), size)
+            figures = measure(Path(folder, "course"), size)
         print(f"{size} students:", flush=True)
         for command, (seconds, megabytes) in figures.items():
             print(f"  {command}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
