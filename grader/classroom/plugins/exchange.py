@@ -66,6 +66,8 @@ class Collect(ExchangeCollect):  # type: ignore[misc]
             summary = collect_exchange(setup, name, folders.student_id or "*")
         for line in summary.lines([]):
             self.log.info("%s", line)
+        if summary.unplaced and not summary.placed:
+            self.fail("Nothing could be placed.")
 
     def copy_files(self) -> None:
         """nbgrader takes only the latest, which may be one that can't be graded."""

@@ -1,7 +1,7 @@
 """What Formgrader's tables show and its buttons call, where nbgrader has no setting for it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -19,12 +19,14 @@ from sqlalchemy import select
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.folder import SETTINGS
 from grader.classroom.course.nbgrader_setup import Setup
+from grader.classroom.grade.whole_class import grade_assignment
 from grader.classroom.marking.late_penalty import Lateness
 from grader.classroom.marking.standing import Standing, Standings
 from grader.classroom.plugins.exchange import Collect, ReleaseAssignment, ReleaseFeedback
 from grader.classroom.release.release import release
 from grader.errors import LabError
 from grader.plurals import counted
+from grader.workers.runner import Runner
 
 Row = dict[str, Any]
 
@@ -108,16 +110,24 @@ class FormgraderAPI(NbGraderAPI):  # type: ignore[misc]
         return row and self._less_all_penalties([row])[0]
 
     def generate_assignment(self, assignment_id: str, *_: Any, **__: Any) -> Row:
-        def start() -> None:
-            try:
-                with self._setup.course.runner() as runner:
-                    for line in release(self._setup, assignment_id, runner, None, hand_out=False):
-                        self.log.info("%s", line)
-            except LabError as error:
-                self.log.error("%s", error)
-                raise ExchangeError from None
+        return self._run(
+            lambda runner: release(self._setup, assignment_id, runner, None, hand_out=False)
+        )
 
-        return _briefly(capture_log(SimpleNamespace(log=self.log, start=start)))
+    def autograde(
+        self, assignment_id: str, student_id: str, force: bool = True, create: bool = True
+    ) -> Row:
+        """nbgrader's own would stop at a zip, or at a notebook in a subfolder."""
+
+        def grade(runner: Runner) -> Iterator[str]:
+            summary = grade_assignment(
+                self._setup, assignment_id, [student_id], runner, 1, force=force, enrol=create
+            )
+            yield from summary.lines()
+            if summary.ungraded:
+                raise LabError(f"{student_id} was not graded.")
+
+        return self._run(grade)
 
     def release_assignment(self, assignment_id: str) -> Row:
         if issubclass(self.exchange.release_assignment, ReleaseAssignment):
@@ -135,6 +145,20 @@ class FormgraderAPI(NbGraderAPI):  # type: ignore[misc]
             if not written["success"]:
                 return written
         return _briefly(super().release_feedback(assignment_id, student_id))
+
+    def _run(self, steps: Callable[[Runner], Iterator[str]]) -> Row:
+        """The outcome that a button's dialog shows, with the lines that the command prints."""
+
+        def start() -> None:
+            try:
+                with self._setup.course.runner() as runner:
+                    for line in steps(runner):
+                        self.log.info("%s", line)
+            except LabError as error:
+                self.log.error("%s", error)
+                raise ExchangeError from None
+
+        return _briefly(capture_log(SimpleNamespace(log=self.log, start=start)))
 
     @contextmanager
     def _standings(self, assignment: str) -> Iterator[Standings | None]:
