@@ -8,7 +8,15 @@ import typer
 
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.folder import Course, init_course
-from grader.commands.shared import Encoding, IdColumn, LessonName, Tab, named_lessons, open_setup, save
+from grader.commands.shared import (
+    Encoding,
+    IdColumn,
+    LessonName,
+    Tab,
+    named_lessons,
+    open_setup,
+    save,
+)
 from grader.errors import LabError
 from grader.lessons.library import installed
 from grader.plurals import counted
@@ -44,7 +52,9 @@ def roster(
     sheet: Annotated[Path, typer.Argument(metavar="SHEET")],
     encoding: Encoding = None,
     id_column: IdColumn = None,
-    name_column: Annotated[str | None, typer.Option(metavar="HEADER", help="Of full names.")] = None,
+    name_column: Annotated[
+        str | None, typer.Option(metavar="HEADER", help="Of full names.")
+    ] = None,
     email_column: Annotated[str | None, typer.Option(metavar="HEADER", help="Of emails.")] = None,
     tab: Tab = None,
 ) -> None:
@@ -118,6 +128,8 @@ def late(
     """Set, or show, what handing in late costs."""
     changes = {"grace_minutes": grace, "late_percent_per_day": per_day}
     course = Course.find().change(**{key: x for key, x in changes.items() if x is not None})
+    if (grace, per_day) != (None, None):
+        _update_penalties(course)
     print(
         f"After {counted(course.grace_minutes, 'minute')} of grace, each day begun since the "
         f"deadline costs {course.late_percent_per_day or 0:g}% of the student's score."
@@ -158,5 +170,13 @@ def extend(
     with course.editing() as course:
         granted = course.extensions.get(name, {}) | {min(found): deadline.isoformat(" ")}
         granted = {who: when for who, when in granted.items() if when != due.isoformat(" ")}
-        course.change(extensions=course.extensions | {name: granted})
+        course = course.change(extensions=course.extensions | {name: granted})
+    _update_penalties(course, name)
     print(f"{name}: {min(found)} has until {clock.show(deadline)}.")
+
+
+def _update_penalties(course: Course, assignment: str | None = None) -> None:
+    from grader.classroom.course.nbgrader_setup import Setup
+    from grader.classroom.marking.standing import update_gradebook
+
+    update_gradebook(Setup.load(course), assignment)
