@@ -1,6 +1,8 @@
 """A course folder, driven in this process."""
 
+import html
 import json
+import re
 import shutil
 import time
 from contextlib import contextmanager
@@ -104,6 +106,10 @@ class Instructor(Classroom):
             )
             for folder in folders
         }
+
+
+def visible_text(page):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
 
 def snapshot(folder):

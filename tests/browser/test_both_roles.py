@@ -1,10 +1,13 @@
 """Lesson 1 goes from a student to the instructor and back, by mouse and keyboard in JupyterLab."""
 
 import re
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
+from grader.classroom.course.folder import Course
 from notebook_edits import solved
 from processes import run_command
 
@@ -13,12 +16,14 @@ pytestmark = pytest.mark.slow
 
 LESSON = "01_attention"
 WRITTEN = "Large scores saturate the softmax, and then its gradient vanishes."
+TYPED = f"With 0<w<1 and $\\sqrt{{d_k}}$:\n\n{WRITTEN}"
 COMMENT = "Right about saturation. Why the square root?"
 
 
 def test_a_lesson_is_fetched_solved_marked_and_returned(open_lab, tmp_path):
     course, home = tmp_path / "course", tmp_path / "student"
     run_command(["attnlab", "init", "course"], tmp_path).check_returncode()
+    Course.open(course).change(timezone="Europe/Berlin", late_percent_per_day=10)
     for step in ("generate_assignment", "release_assignment"):
         run_command(["nbgrader", step, LESSON], course).check_returncode()
     home.mkdir()
@@ -35,13 +40,14 @@ def test_a_lesson_is_fetched_solved_marked_and_returned(open_lab, tmp_path):
     instructor = open_lab(course)
     choose(instructor, "Nbgrader", "Formgrader")
     formgrader = instructor.frame_locator("#formgrader-iframe iframe")
+    make_it_overdue(formgrader)
     collect_and_autograde(formgrader)
     mark_by_hand(instructor, formgrader, plot)
     return_feedback(formgrader)
 
     feedback = fetch_feedback(student)
-    expect(feedback.locator(".total")).to_have_text("13.5 of 14 points")
-    expect(feedback.get_by_text(COMMENT)).to_be_visible()
+    expect(feedback.locator(".total")).to_have_text("12.15 of 14 points")
+    expect(feedback.locator(".comment em")).to_have_text(COMMENT)
     expect(feedback.get_by_text(WRITTEN)).to_be_visible()
 
 
@@ -60,7 +66,7 @@ class Notebook:
 
     def __init__(self, page):
         self.page = page
-        self.answers = solved().write("why_scale", WRITTEN)
+        self.answers = solved().write("why_scale", TYPED)
 
     def cell(self, grade_id, below=0):
         index = self.answers.cells.index(self.answers.cell(grade_id)) + below
@@ -143,11 +149,22 @@ def press(formgrader, column):
     expect(formgrader.locator(".modal")).to_have_count(0)
 
 
+def make_it_overdue(formgrader):
+    due = datetime.now(ZoneInfo("Europe/Berlin")) - timedelta(hours=6)
+    row = formgrader.locator("tr", has_text=LESSON)
+    row.locator("td.edit a").click()
+    formgrader.locator(".modal.in .modal-duedate").fill(f"{due:%Y-%m-%dT%H:%M}")
+    formgrader.get_by_role("button", name="Save").click()
+    expect(row.locator("td.duedate")).to_contain_text(f"{due:%Y-%m-%d %H:%M} CE")
+    expect(formgrader.locator(".modal")).to_have_count(0)
+
+
 def collect_and_autograde(formgrader):
     press(formgrader, "collect")
     formgrader.locator("td.num-submissions").get_by_role("link", name="1").click()
     press(formgrader, "autograde")
-    expect(formgrader.locator("td.score")).to_have_text("12 / 14")
+    expect(formgrader.locator("td.score")).to_have_text("10.8 / 14")
+    expect(formgrader.locator("td.timestamp")).to_contain_text("1 day late: 1.2 off 12 points")
     expect(formgrader.locator("td.status")).to_have_text("needs manual grading")
 
 
@@ -162,13 +179,17 @@ def mark_by_hand(page, formgrader, plot):
     assert picture.get_attribute("src").split() == plot.split()
     softmax = formgrader.locator(".cell", has=formgrader.locator("#softmax_tests"))
     expect(softmax.get_by_text(re.compile(r"softmax: all \d+ tests pass"))).to_be_visible()
-    expect(formgrader.get_by_text(WRITTEN)).to_be_visible()
+    expect(formgrader.get_by_text(WRITTEN, exact=True)).to_be_visible()
+    expect(formgrader.locator(".typed p", has_text="With 0<w<1").locator("svg")).to_be_visible()
 
     mark, comment = formgrader.locator("#why_scale"), formgrader.locator("#why_scale-comment")
     # The fields save nothing until the page has fetched what they hold.
     expect(mark).to_contain_class("needs_manual_grade")
     expect(comment).to_have_attribute("placeholder", re.compile("."))
-    for field, text, path in ((mark, "1.5", "/api/grade/"), (comment, COMMENT, "/api/comment/")):
+    for field, text, path in (
+        (mark, "1.5", "/api/grade/"),
+        (comment, f"*{COMMENT}*", "/api/comment/"),
+    ):
         with saving(page, path):
             field.fill(text)
             field.blur()
@@ -177,7 +198,6 @@ def mark_by_hand(page, formgrader, plot):
 def return_feedback(formgrader):
     formgrader.get_by_role("link", name="Manual Grading").click()
     formgrader.get_by_role("link", name="Manage Assignments").click()
-    press(formgrader, "generate-feedback")
     press(formgrader, "release-feedback")
 
 

@@ -1,8 +1,11 @@
-"""The map and Validate's dialog, 390 px wide."""
+"""The map, Validate's dialog, the feedback and the report, 390 px wide."""
+
+import re
 
 import pytest
 from playwright.sync_api import expect
 
+from courses import Instructor
 from grader.overview.start_page import write_start_page
 from grader.student.workspace import copy_lessons
 from notebook_edits import solved
@@ -50,3 +53,20 @@ def test_the_map_and_validate_fit_and_name_what_is_left(open_lab, library, tmp_p
     expect(message).to_contain_text("written answer: blank")
     for text in message.locator("pre").all():
         assert_on_screen(text)
+
+
+def test_the_feedback_and_the_report_fit(browser, runner, attnlab_in, tmp_path):
+    room, long = Instructor(tmp_path / "course", runner), "x" * 90
+    table = "|a" * 40 + "|\n" + "|-" * 40 + "|"
+    work = solved().replace("attention", "@ v, weights", f"@ k, weights  # {long}")
+    work.write("why_scale", f"{long}\n\n$${'a+' * 60}a$$\n\n{table}").write("quiz", "quiz={1:'a'}")
+    room.hand_in(long, work)
+    room.grade()
+    attnlab_in(room.root)("report")
+    page = browser.new_page(viewport=PHONE)
+    for content in ((room.root / "report.html").read_text("utf-8"), room.feedback(long)):
+        page.set_content(content)
+        page.evaluate("document.querySelectorAll('details').forEach(e => e.open = true)")
+        assert_on_screen(page.locator("html"))
+    assert_on_screen(page.locator(".written svg"))
+    assert_on_screen(page.get_by_text(re.compile(r"^→\s+return weights @ k")))

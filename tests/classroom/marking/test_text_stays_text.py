@@ -23,6 +23,9 @@ MARKDOWN = [
     f"```mermaid\n</pre>{ATTACK}\n```",
     f"$$\n{ATTACK}\n$$",
     f"````\n{ATTACK}",
+    f"$\\text{{</title>{ATTACK}}}$",
+    f"<b>\n\n$$\n\n{ATTACK}\r\r{ATTACK}",
+    '![" onerror="attack()](attachment:x.png)',
 ]
 
 
