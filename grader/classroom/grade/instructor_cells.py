@@ -12,7 +12,7 @@ from nbformat import NotebookNode, from_dict
 from nbgrader.utils import determine_grade
 
 from grader.authoring.cells import grade_id, is_test
-from grader.classroom.grade.rebuild import ADDED
+from grader.classroom.marking.escaping import ADDED
 from grader.errors import GraderFault, LabError
 from grader.lessons.lesson import Lesson
 from grader.lessons.library import Library

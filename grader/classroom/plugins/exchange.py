@@ -55,6 +55,7 @@ class ReleaseAssignment(ExchangeReleaseAssignment):  # type: ignore[misc]
 class Collect(ExchangeCollect):  # type: ignore[misc]
     """Records every submission as an attempt, as `attnlab collect` does."""
 
+    src_records: list[dict[str, Any]]  # each login's latest, as nbgrader found them
     earlier: list[tuple[str, Path]]  # copies of all but each login's latest
 
     def start(self) -> None:

@@ -8,6 +8,7 @@ import pytest
 from nbconvert.exporters import HTMLExporter
 from nbgrader.server_extensions.formgrader import handlers
 
+from courses import visible_text
 from grader.classroom.marking.escaping import as_harmless_markdown
 from notebook_edits import solved
 from processes import run_command
@@ -57,6 +58,7 @@ def test_in_pages(room):
     student = f'"> {ATTACK}'
     work = solved().write("softmax", f"def softmax(x, dim=-1):\n    raise ValueError('{ATTACK}')")
     work.write("why_scale", ATTACK).append("x", nbgrader={"grade_id": ATTACK})
+    work.replace("attention", "@ v, weights", f"@ k, weights  # {ATTACK}")
     data = {"text/html": ATTACK, "image/png": f'" {ATTACK}', "application/javascript": "attack()"}
     work.cells[-1]["outputs"] = [{"output_type": "display_data", "data": data, "metadata": {}}]
     for source in MARKDOWN:
@@ -68,6 +70,7 @@ def test_in_pages(room):
     room.grade(student)
     for page in (room.feedback(student), formgrader_page(room, student)):
         assert "onerror=attack()" in page
+        assert f"→ return weights @ k, weights # {ATTACK}" in visible_text(page)
         assert [part for part in Live(page).parts if "attack" in part] == []
     assert "body img { max-width: 100% }" in page
 
