@@ -55,6 +55,7 @@ class ReleaseAssignment(ExchangeReleaseAssignment):  # type: ignore[misc]
 class Collect(ExchangeCollect):  # type: ignore[misc]
     """Records every submission as an attempt, as `attnlab collect` does."""
 
+    src_records: list[dict[str, Any]]  # each login's latest, as nbgrader found them
     earlier: list[tuple[str, Path]]  # copies of all but each login's latest
 
     def start(self) -> None:
@@ -66,6 +67,8 @@ class Collect(ExchangeCollect):  # type: ignore[misc]
             summary = collect_exchange(setup, name, folders.student_id or "*")
         for line in summary.lines([]):
             self.log.info("%s", line)
+        if summary.unplaced and not summary.placed:
+            self.fail("Nothing could be placed.")
 
     def copy_files(self) -> None:
         """nbgrader takes only the latest, which may be one that can't be graded."""
