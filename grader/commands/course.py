@@ -72,9 +72,9 @@ def roster(
     example = everyone.people[[*result.new, *result.known][0]]
     print(
         f"Added {counted(len(result.new), 'student')}, and updated {len(result.known)}.",
-        plain(f"The first has the id {example.id}, and is {example.name}.")
+        plain(f"One has the id {example.id}, and is {example.name}.")
         if example.name
-        else f"The first has the id {example.id}, and no name: --name-column HEADER gives names.",
+        else f"One has the id {example.id}, and no name: --name-column HEADER gives names.",
     )
     if absent := len(everyone.people) - len(result.new) - len(result.known):
         print(f"The roster keeps {counted(absent, 'other')} whom this sheet does not give.")

@@ -139,7 +139,9 @@ def _by_a_mention(parts: Sequence[str], roster: Roster, lesson: str) -> Origin:
         ]
         if not rest or any(len(each) > 4 and re.search(r"[\d@]", each) for each in mentions):
             return Origin(student, tuple(parts[index + 1 :] or parts[-1:]))
-        reason = f'"{text}" is not just an id or a name. If it is {student}\'s, rename it so'
+        reason = (
+            f'"{text}" is not just an id or a name. If it is {student}\'s, rename it to that id'
+        )
     raise LabError(reason)
 
 

@@ -84,7 +84,7 @@ def scale_of(
         raise LabError(
             f"The maximum of {where} "
             + (f"is given as {stated}, which can't be used" if stated else "is not in the sheet")
-            + f". Look it up, and pass it as in --out-of {ours:g}."
+            + ". Look it up, and pass it as --out-of POINTS."
         )
     maximum = theirs or out_of or ours
     if maximum != ours:

@@ -93,7 +93,7 @@ def test_a_word_more_is_another_assignment(header, fits):
         (BLACKBOARD.replace("Attention", "Essay"), "No column .* --column"),
         (CANVAS.replace("Lab 1", "X").replace("Essay", "Week 1"), "9.50 for ada.* --column"),
         (MOODLE.replace("Submitted,,", "Submitted,55.00,"), "55.00 for ada.* --column"),
-        (MOODLE_GRADEBOOK, "is not in the sheet.* --out-of 14"),
+        (MOODLE_GRADEBOOK, "is not in the sheet.* --out-of POINTS"),
         (CANVAS.replace("14.00", ""), "--out-of"),
         (CANVAS.replace("14.00", "0.00"), "--out-of"),
         (CANVAS.replace("14.00", "1.000"), "--out-of"),
