@@ -113,6 +113,8 @@ def test_only_the_marks_change_in_an_lms_sheet(instructor):
     unclear = instructor.write("lms.csv", CANVAS.replace("Lab 1", "Transformers"))
     with pytest.raises(LabError, match="No column .* Choose one with --column"):
         instructor.attnlab("export", "--into", unclear)
-    assert "1 cell changes" in instructor.attnlab("export", "--into", unclear, "--column", "transformers")
+    assert "1 cell changes" in instructor.attnlab(
+        "export", "--into", unclear, "--column", "transformers"
+    )
     with pytest.raises(LabError, match="fills in a copy"):
         instructor.attnlab("export", "--into", unclear, "--out", unclear)
