@@ -179,4 +179,5 @@ def _update_penalties(course: Course, assignment: str | None = None) -> None:
     from grader.classroom.course.nbgrader_setup import Setup
     from grader.classroom.marking.standing import update_gradebook
 
-    update_gradebook(Setup.load(course), assignment)
+    with course.editing() as latest:  # with what another command has just changed
+        update_gradebook(Setup.load(latest), assignment)

@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -81,11 +81,12 @@ def _content(path: Path) -> bytes:
 @lru_cache(maxsize=32)  # pytest takes longer to find the tests than most of them take to run
 def _collect(suites: tuple[Path, ...], exercise: str | None, _: object) -> list[CollectedTest]:
     collector = Collector(exercise)
-    folder = suites[0].parent
+    folder = suites[0].parent.absolute()
     # pytest turns every warning on for a moment, and an old kernel's threads would print theirs.
     with _fresh_suites(folder), warnings.catch_warnings(record=True):
         options = [*_OPTIONS, f"--rootdir={folder}", f"--confcutdir={folder}"]
-        outcome = pytest.main([*options, *map(str, suites)], plugins=[collector])
+        with chdir(folder):  # pytest refuses a path with a square bracket in it
+            outcome = pytest.main([*options, *(s.name for s in suites)], plugins=[collector])
     if outcome == pytest.ExitCode.INTERRUPTED and not collector.problems:
         raise KeyboardInterrupt
     if outcome != pytest.ExitCode.OK:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
 import site
 import subprocess
@@ -23,6 +24,7 @@ from grader.workers.worker_folder import WorkerFolder, remove
 
 WORKER = ["-m", "grader.workers.worker"]
 ATTEMPTS = 3
+MIN_FREE_BYTES = 2**20
 
 # All that an answer sees of the grader's environment: what Python needs in order to start.
 _INHERITED = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT")
@@ -53,9 +55,14 @@ class Pool:
     def execute(self, packed: PackedJob) -> JobResult:
         """Any number of threads may call this."""
         for _ in range(ATTEMPTS):
+            _require_room()
             worker = self._take_worker()
             try:
                 result = worker.execute(packed)
+                _require_room()
+            except GraderFault:
+                self._retire(worker)
+                raise
             except (OSError, ValueError):
                 if worker not in self._all:
                     raise GraderFault("Grading was stopped.") from None
@@ -94,6 +101,12 @@ class Pool:
     def _retire(self, worker: "_Worker") -> None:
         self._all.discard(worker)
         worker.close()
+
+
+def _require_room() -> None:
+    """A result that can't be written would look like the answer's own crash."""
+    if shutil.disk_usage(folder := tempfile.gettempdir()).free < MIN_FREE_BYTES:
+        raise GraderFault(f"The disk of {folder} is full. Free some space, or set TMPDIR.")
 
 
 class _Worker:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from grader.errors import GraderFault, LabError
+from grader.plurals import counted
 from grader.recording.job import Job
 from grader.recording.recording import Recording
 from grader.workers.job_output import Output, read_outputs, read_recording
@@ -19,7 +20,7 @@ _CAUSES = {
     Ending.EXITED: "Your code's process exited before the tests were done.",
     Ending.CRASHED: "Your code's process crashed before the tests were done.",
     Ending.KILLED: "Your code's process crashed, or ran out of memory, before the tests were done.",
-    Ending.TIME: "Your code ran past the time limit of {:g} seconds. Look for a loop that never "
+    Ending.TIME: "Your code ran past the time limit of {}. Look for a loop that never "
     "ends, or a huge tensor.",
     Ending.MEMORY: f"Your code used more than {limits.MAX_MEMORY_GB} GB of memory.",
     Ending.THREADS: f"Your code started more than {limits.MAX_THREADS} threads.",
@@ -32,7 +33,7 @@ class Aborted(LabError):
     """The answer's process left no result."""
 
     def __init__(self, result: JobResult, time_limit: float) -> None:
-        super().__init__(_CAUSES[result.end].format(time_limit))
+        super().__init__(_CAUSES[result.end].format(counted(time_limit, "second")))
         self.step = result.step
 
 

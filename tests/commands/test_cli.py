@@ -25,7 +25,7 @@ def test_score_prints_a_line_for_each_file_whatever_happens_to_the_others(tmp_pa
         "graded",
     ]
     assert (graded["points"], graded["max_points"]) == (9, 12)
-    full = {"points": 2, "max_points": 2, "diagnosis": None, "failed": []}
+    full = {"points": 2, "max_points": 2, "diagnosis": None, "failed": [], "lines": []}
     assert graded["exercises"]["softmax"] == full
     assert "you average the keys" in graded["exercises"]["attention"]["diagnosis"]
     assert graded["exercises"]["attention"]["failed"]

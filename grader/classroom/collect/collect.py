@@ -1,5 +1,6 @@
 """Bring a lesson's submissions into submitted/, from a download or from the exchange."""
 
+import errno
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -186,6 +187,8 @@ def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: Collec
             path.write_bytes(content)
             count += 1
         except (LabError, OSError, ValueError) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                raise  # or the files that did fit would count as the whole attempt
             unreadable = error.__cause__ and f"it can't be read ({error.__cause__})"
             summary.unplaced.append(f"{file}: {unreadable or getattr(error, 'strerror', error)}.")
     return count > 0

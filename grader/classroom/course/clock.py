@@ -5,6 +5,8 @@ from zoneinfo import ZoneInfo
 
 from grader.errors import LabError
 
+_LAST_YEAR = 2999
+
 
 class Clock:
     def __init__(self, zone: str | None) -> None:
@@ -19,7 +21,7 @@ class Clock:
         text = text.strip().removesuffix(" UTC") + ("Z" if text.strip().endswith(" UTC") else "")
         try:
             time = datetime.fromisoformat(text if ":" in text else f"{text} 23:59")
-            if not 1970 < time.year < 3000:
+            if not 1970 < time.year <= _LAST_YEAR:
                 raise ValueError
         except ValueError:
             raise LabError(f'{text!r} is not a time of the form "2027-03-01 23:59".') from None
@@ -37,6 +39,15 @@ class Clock:
             return utc
         time = self._local(utc).replace(tzinfo=None) + timedelta(days=days)
         return max(self.to_utc(time), self.to_utc(time.replace(fold=1)))
+
+    def days_begun(self, since: datetime, until: datetime) -> int:
+        """How many days have begun, of which one may have 23 hours or 25. Seconds don't count."""
+        if until.year > _LAST_YEAR:  # a damaged time, past which no day could be added
+            return (until - since).days
+        days = max((until - since).days - 1, 0)
+        while until >= self.days_after(since, days) + timedelta(minutes=1):
+            days += 1
+        return days
 
     def show(self, utc: datetime) -> str:
         return f"{self._local(utc):%a %Y-%m-%d %H:%M %Z}"

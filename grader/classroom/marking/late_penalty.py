@@ -1,6 +1,5 @@
 """What handing in late costs, and how that figure is reached."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,8 +9,7 @@ from nbgrader.preprocessors import AssignLatePenalties
 
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
-
-_MINUTES_A_DAY = 24 * 60
+from grader.plurals import counted
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,12 @@ class Lateness:
 
     def explanation(self, clock: Clock) -> str:
         deadline = "the extended deadline" if self.is_extended else "the deadline"
-        days = f"{self.days} day{'s' * (self.days != 1)}"
+        days = counted(self.days, "day")
         when = (
             f"Handed in {clock.show(self.handed_in)}, and {deadline} was {clock.show(self.due)}: "
             f"{days} late, counting each day begun."
         )
-        cost = f"{self.penalty:g} of the {self.score:g} points"
+        cost = f"{self.penalty:g} of the {counted(self.score, 'point')}"
         if not self.penalty:
             return f"{when} That costs nothing."
         if self.percent_per_day is None:
@@ -63,9 +61,10 @@ class LateRule:
         extension = self._extensions.get(work.student_id)
         due = max(work.duedate, datetime.fromisoformat(extension)) if extension else work.duedate
         seconds = (time - due).total_seconds()
-        if (minutes := seconds // 60) <= self._course.grace_minutes:  # 23:59 lasts until 23:59:59
+        if seconds // 60 <= self._course.grace_minutes:  # 23:59 lasts until 23:59:59
             return None
-        days, percent = math.ceil(minutes / _MINUTES_A_DAY), self._course.late_percent_per_day
+        days = Clock(self._course.timezone).days_begun(due, time)
+        percent = self._course.late_percent_per_day
         if percent is None:
             penalties = {n: self._ask(work.student_id, x, seconds) for n, x in scores.items()}
         else:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from threading import Barrier
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import Table, event
@@ -16,8 +17,9 @@ from grader.classroom.course.clock import Clock
 from grader.classroom.course.folder import Course, init_course
 from grader.commands import course as commands
 from grader.commands.shared import save
-from grader.errors import LabError
+from grader.errors import GraderFault, LabError
 from grader.lessons.library import Library
+from grader.recording.suites import collect
 from grader.student.workspace import copy_lessons
 from processes import run_command
 
@@ -113,6 +115,22 @@ def test_a_day_later_is_by_the_courses_clock(due, a_day_later):
     assert clock.show(clock.days_after(clock.parse(due), 1)).endswith(a_day_later)
 
 
+@pytest.mark.parametrize(
+    ("due", "handed_in", "days"),
+    [
+        ("2027-10-30 23:59", "2027-10-31 23:59:59", 1),  # 25 hours
+        ("2027-10-30 23:59", "2027-11-01 00:00", 2),
+        ("2027-03-27 23:59", "2027-03-28 23:59:59", 1),
+        ("2027-03-27 23:59", "2027-03-29 00:00", 2),  # 23 hours and a minute
+        ("2027-03-01 23:59", "2027-03-02 00:00", 1),
+        ("2027-03-01 23:59", "2027-04-01 00:00", 31),
+    ],
+)
+def test_days_late_are_by_the_courses_clock(due, handed_in, days):
+    clock = Clock("Europe/Berlin")
+    assert clock.days_begun(clock.parse(due), clock.parse(handed_in)) == days
+
+
 def test_one_of_anything_is_singular(instructor, one_lesson, monkeypatch):
     monkeypatch.setattr(commands, "installed", lambda: one_lesson)
     assert "Added 1 lesson to" in attnlab("init", "../other")
@@ -199,6 +217,36 @@ def test_a_full_disk_gets_one_line_and_spoils_nothing(with_a_deadline):
     assert "File too large" in run.stderr
     assert snapshot(room.root)["attention_lab.json"] == before["attention_lab.json"]
     assert not list(room.root.parent.rglob("*.partial"))
+
+
+def test_a_disk_that_fills_while_collecting_leaves_no_part_of_an_attempt(
+    with_a_deadline, monkeypatch
+):
+    room, write = with_a_deadline, Path.write_bytes
+    (room.root / "in" / "ada").mkdir(parents=True)
+    for name in ("a.ipynb", "checkpoint.safetensors"):
+        room.write(f"in/ada/{name}", "work")
+
+    def nearly_full(path, data):
+        if path.suffix == ".safetensors":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", nearly_full)
+    with pytest.raises(LabError, match="No space left"):
+        attnlab("collect", 1, "in")
+    assert room.submitted() == {}
+
+
+def test_a_full_temporary_disk_is_not_the_students_fault(runner, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(GraderFault, match="is full"):
+        runner.probe()
+
+
+def test_a_students_lesson_may_lie_in_a_folder_with_brackets(tmp_path, one_lesson):
+    copy_lessons(one_lesson, tmp_path / "ML [WS26]")
+    assert collect([tmp_path / "ML [WS26]" / "01_attention" / "test_visible.py"], "softmax")
 
 
 def test_a_failure_inside_nbgrader_is_named(new_room, monkeypatch):
