@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from grader.checking.catalogue import Mistake, load_catalogue
+from grader.checking.catalogue import Catalogue, Mistake, load_catalogue
 from grader.checking.traced_answers import right_steps_to_ship
 from grader.diagnosis.finding import Basis, Finding
 from grader.diagnosis.fingerprints import Fingerprint, WrongValue, take_fingerprint
@@ -84,16 +84,29 @@ class RecordedKey(Key):
     """From the solutions, for any seed. Each part is recorded when it is first needed."""
 
     def __init__(
-        self, library: Library, lesson: Lesson, seed: int, run: RunJob, hidden: bool = True
+        self,
+        library: Library,
+        lesson: Lesson,
+        seed: int,
+        run: RunJob,
+        hidden: bool = True,
+        strict: bool = True,
     ) -> None:
+        """Unless `strict`, it leaves out what in mistakes.py does not fit a changed reference."""
         if not library.has_solutions(lesson):
             raise LabError(f"The hidden tests of {lesson.name} are not installed here.")
         names = (VISIBLE_TESTS, HIDDEN_TESTS) if hidden else (VISIBLE_TESTS,)
         super().__init__(lesson, tuple(library.solutions / lesson.name / n for n in names), seed)
         self._library = library
         self._run = run
+        self._is_strict = strict
         self._expected: dict[str, Recording] = {}
         self._fingerprints: dict[str, list[Fingerprint]] = {}
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        catalogue = load_catalogue(self._library, self.lesson)
+        return catalogue if self._is_strict else catalogue.fitting(self._library, self.lesson)
 
     def record(self, program: Program, tracing: Tracing | None = None) -> Recording:
         homes = self._library.parts_before(self.lesson)
@@ -123,7 +136,7 @@ class RecordedKey(Key):
                     self.record(mistake.program(self._library, self.lesson)),
                     self.expected(name),
                 )
-                for mistake in load_catalogue(self._library, self.lesson).mistakes
+                for mistake in self._catalogue.mistakes
                 if isinstance(mistake, Mistake) and mistake.exercise == name
             ]
         return self._fingerprints[name]
@@ -137,19 +150,25 @@ class RecordedKey(Key):
         return pack(recordings, fingerprints | {RIGHT_STEPS: steps})
 
     def _right_steps(self, name: str) -> Mapping[str, Any]:
-        catalogue = load_catalogue(self._library, self.lesson)
+        catalogue = self._catalogue
         programs = [self._library.reference(self.lesson, name)]
         programs += [
             answer.program(self._library, self.lesson)
             for answer in catalogue.right_answers
             if answer.exercise == name
         ]
+        if not self._is_strict:
+            programs[1:] = filter(self._is_right, programs[1:])
         shipped: Mapping[str, Any] = {}
         with suppress(LabError):  # the lesson is new
             shipped = self.shipped.traced(name)
         trace = partial(self.record, tracing=Tracing.RIGHT)
         words, suite = catalogue.steps.get(name, {}), self.suites[0].read_bytes()
-        return right_steps_to_ship(programs, words, suite, trace, shipped)
+        return right_steps_to_ship(programs, words, suite, trace, shipped, self._is_strict)
+
+    def _is_right(self, program: Program) -> bool:
+        name, recording = program.name, self.record(program)
+        return judge(self.lesson.exercises[name], recording, self.expected(name), list).passed
 
 
 def _without_calls(recording: Recording) -> Recording:

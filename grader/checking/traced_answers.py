@@ -19,6 +19,7 @@ def right_steps_to_ship(
     suite: bytes,
     trace: Callable[[Program], Recording],
     shipped: Mapping[str, Any],
+    strict: bool = True,
 ) -> Mapping[str, Any]:
     """The first of `programs` is the reference. `shipped` is kept if nothing has changed."""
     sources = repr((VERSION, list(map(_sources, programs)), dict(words), suite.splitlines()))
@@ -30,7 +31,7 @@ def right_steps_to_ship(
         reference, *others = (each[test].trace or Trace() for each in recordings)
         found[test] = RightSteps.gather(reference, others, words)
     named = {milestone[0] for each in found.values() for milestone in each.milestones}
-    if missing := [text for text in words if words[text] not in named]:
+    if strict and (missing := [text for text in words if words[text] not in named]):
         name = programs[0].name
         raise LabError(f"STEPS: the reference for `{name}` computes no {missing[0]!r}.")
     return {"digest": digest, "tests": {test: vars(steps) for test, steps in found.items()}}

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 LessonName = Annotated[str, typer.Argument(metavar="LESSON", help="Such as 1 or 01_attention.")]
 Encoding = Annotated[str | None, typer.Option(help="If it is not UTF-8: such as cp1252 or gbk.")]
+IdColumn = Annotated[
+    str | None, typer.Option(metavar="HEADER", help="The sheet's column of students' ids.")
+]
+Tab = Annotated[str | None, typer.Option(metavar="NAME", help="If several of a workbook's fit.")]
 
 
 def open_setup() -> "Setup":
@@ -32,6 +36,6 @@ def named_lessons(library: Library, options: list[str] | None) -> list[Lesson]:
 
 def save(path: Path, content: bytes) -> None:
     try:
-        write_whole(path, content)
+        write_whole(path, content, alone=False)
     except (OSError, ValueError) as error:
         raise LabError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None

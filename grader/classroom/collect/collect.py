@@ -1,8 +1,8 @@
 """Bring a lesson's submissions into submitted/, from a download or from the exchange."""
 
-import tempfile
+import errno
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,12 +12,16 @@ from nbgrader.exchange import ExchangeError, ExchangeFactory
 
 from grader.classroom.collect.attempts import Placed, place_attempt
 from grader.classroom.collect.download import require_collectable
+from grader.classroom.course.attempt_record import AttemptRecord, work_digest
 from grader.classroom.course.clock import Clock
 from grader.classroom.course.nbgrader_setup import Setup
 from grader.classroom.course.roster import Roster
 from grader.classroom.course.side_files import EXCHANGE_FILES, LmsDetails
-from grader.classroom.lms.file_names import Origin, origin_of
+from grader.classroom.lms.file_names import Origin, for_feedback, origin_of, with_namesakes
+from grader.classroom.marking.standing import update_gradebook
 from grader.errors import LabError
+from grader.files import describe_os_error
+from grader.plurals import counted
 from grader.reading.file_lists import ListedFile
 from grader.workers.job_output import plain
 
@@ -28,14 +32,26 @@ class CollectSummary:
     unplaced: list[str] = field(default_factory=list)
     late_by_unknown: list[str] = field(default_factory=list)
     untimed: int = 0
+    strangers: list[str] = field(default_factory=list)  # logins that are not on the roster
+    concerns: dict[str, list[str]] = field(default_factory=dict)  # on which attempt counts
+
+    def add(self, setup: Setup, name: str, student: str, placed: Placed) -> None:
+        self.placed[student], self.concerns[student] = placed, []
+        if (record := AttemptRecord(setup.course, name, student)).others() or placed != Placed.NEW:
+            work = work_digest(setup.folder("submitted", name, student))
+            self.concerns[student] = record.concerns(work, is_graded=True)
 
     def lines(self, missing: list[str]) -> Iterator[str]:
         counts = ", ".join(f"{n} {what}" for what, n in Counter(self.placed.values()).items())
-        yield f"Collected work from {len(self.placed)} students" + (
+        yield f"Collected work from {counted(len(self.placed), 'student')}" + (
             f": {counts}." if counts else "."
         )
         if older := [student for student, what in self.placed.items() if what is Placed.OLDER]:
             yield f"Kept in attempts/, and not used: {plain(', '.join(older))}."
+        for student, notes in self.concerns.items():
+            yield from (" ".join(plain(f"{student}: {note}").split()) for note in notes)
+        if self.strangers:
+            yield f"Collected, though not on the roster: {plain(', '.join(self.strangers))}."
         if missing:
             yield f"Nothing yet from {len(missing)}: {plain(', '.join(missing))}."
         if self.late_by_unknown:
@@ -56,20 +72,36 @@ def collect_download(
     for file, origin in _with_origins(files, roster, name, summary):
         time = clock.to_utc(origin.local_time) if origin.local_time else times.get(origin.student)
         attempts[origin.student, time].append((file, origin))
-    with _staging(setup) as staging:
+    with _staging(setup, name) as place:
         in_order = sorted(attempts, key=lambda key: (key[0], key[1] or datetime.min))
         for number, (student, time) in enumerate(in_order):
-            folder, (file, origin) = staging / str(number), attempts[student, time][0]
+            folder, (file, origin) = place / str(number), attempts[student, time][0]
             if not _stage(attempts[student, time], folder, summary):
                 summary.unplaced += [] if origin.inside else [f"{file}: it came with no file."]
                 continue
-            if origin.feedback_name:
-                LmsDetails(origin.feedback_name, origin.is_late).write(folder)
+            if feedback_name := for_feedback(o for _, o in attempts[student, time]).feedback_name:
+                LmsDetails(feedback_name, origin.is_late).write(folder)
             if not time and not (folder / EXCHANGE_FILES[0]).exists():
                 summary.untimed += 1
                 summary.late_by_unknown += [student] if origin.is_late else []
-            summary.placed[student] = place_attempt(setup, name, student, folder, time)
+            placed = place_attempt(
+                setup,
+                name,
+                student,
+                folder,
+                time,
+                is_correction=bool(time) and not origin.local_time,
+                upload=max(_upload_number(*each) for each in attempts[student, time]),
+            )
+            summary.add(setup, name, student, placed)
     return summary
+
+
+def _upload_number(file: ListedFile, origin: Origin) -> int:
+    """Canvas puts it just before the student's own name for the file."""
+    ours = file.name.removesuffix(f"_{origin.inside[0]}") if origin.inside else ""
+    number = ours.rpartition("_")[2]
+    return int(number) if origin.lms == "Canvas" and number.isdecimal() else 0
 
 
 def _with_origins(
@@ -84,37 +116,59 @@ def _with_origins(
             summary.unplaced.append(f"{file}: {error}.")
     # Or "Lab_li_wang", from someone who is not on the roster, would be wang's work for "Lab_li".
     assignments = {origin.assignment for _, origin in found}
+    doubtful = with_namesakes(origin for _, origin in found)
     for file, origin in found:
-        if any(origin.assignment.startswith(f"{other}_") for other in assignments):
+        if origin.student in doubtful and origin.account:
+            summary.unplaced.append(f"{file}: two people have {origin.student}'s name. Rename it.")
+        elif any(origin.assignment.startswith(f"{other}_") for other in assignments):
             summary.unplaced.append(f"{file}: its username is not on the roster.")
         else:
             yield file, origin
 
 
-def collect_exchange(setup: Setup, name: str) -> CollectSummary:
-    summary = CollectSummary()
-    with _staging(setup) as staging:
-        elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name))
-        elsewhere.folders.submitted_directory = str(staging.relative_to(setup.course.root))
+def collect_exchange(setup: Setup, name: str, pattern: str = "*") -> CollectSummary:
+    with _staging(setup, name) as place:
+        elsewhere = Setup(setup.course, setup.config, setup.converter_folders(name, pattern))
+        elsewhere.folders.submitted_directory = str(place.relative_to(setup.course.root))
         factory = ExchangeFactory(config=setup.config)
         try:
-            factory.Collect(coursedir=elsewhere.folders, config=setup.config).start()
+            (step := factory.Collect(coursedir=elsewhere.folders, config=setup.config)).start()
         except ExchangeError as error:
             raise LabError(f"The exchange has nothing to collect. {error}") from None
-        for student in elsewhere.students(name):
-            folder = elsewhere.folder("submitted", name, student)
-            summary.placed[student] = place_attempt(setup, name, student, folder)
+        logins = elsewhere.students(name)
+        folders = [(login, elsewhere.folder("submitted", name, login)) for login in logins]
+        earlier = getattr(step, "earlier", [])  # another exchange than ours gives only the latest
+        return record_from_exchange(setup, name, [*earlier, *folders])
+
+
+def record_from_exchange(
+    setup: Setup, name: str, submissions: Iterable[tuple[str, Path]]
+) -> CollectSummary:
+    """Record each as an attempt. It is a login, and a copy of its folder on the course's disk."""
+    summary = CollectSummary()
+    with setup.gradebook() as gradebook:
+        roster = Roster(setup.course, gradebook)
+    for login, folder in submissions:
+        student, *others = sorted(roster.with_id(login)) or [login]
+        if others:
+            summary.unplaced.append(f"{login}: it could be from {' or '.join([student, *others])}.")
+            continue
+        if roster.people and student not in roster.people and student not in summary.strangers:
+            summary.strangers.append(student)
+        summary.add(setup, name, student, place_attempt(setup, name, student, folder))
     return summary
 
 
 @contextmanager
-def _staging(setup: Setup) -> Iterator[Path]:
+def _staging(setup: Setup, name: str) -> Iterator[Path]:
     """An attempt is put together here, and then moved into place whole."""
-    with setup.lock(), tempfile.TemporaryDirectory(dir=setup.course.records) as name:
+    with setup.scratch() as folder:
         try:
-            yield Path(name)
+            yield folder
         except OSError as error:
-            raise LabError(f"Collecting stopped ({error}). Mend that, and collect again.") from None
+            cause = describe_os_error(error)
+            raise LabError(f"Collecting stopped ({cause}). Mend that, and collect again.") from None
+        update_gradebook(setup, name)  # graded work may have a new time
 
 
 def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: CollectSummary) -> bool:
@@ -133,6 +187,8 @@ def _stage(files: list[tuple[ListedFile, Origin]], folder: Path, summary: Collec
             path.write_bytes(content)
             count += 1
         except (LabError, OSError, ValueError) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                raise  # or the files that did fit would count as the whole attempt
             unreadable = error.__cause__ and f"it can't be read ({error.__cause__})"
             summary.unplaced.append(f"{file}: {unreadable or getattr(error, 'strerror', error)}.")
     return count > 0
