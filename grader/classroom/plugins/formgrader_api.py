@@ -1,5 +1,6 @@
 """What Formgrader's tables show and its buttons call, where nbgrader has no setting for it."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -51,7 +52,7 @@ class FormgraderAPI(NbGraderAPI):  # type: ignore[misc]
         self._setup = Setup.from_nbgrader(self)
         self._zone = self._setup.course.timezone
         self._clock = Clock(self._zone)
-        self.timezone = self._zone or ":"  # dateutil's name for the machine's
+        self.timezone = self._zone or os.environ.get("TZ") or ":"  # dateutil's /etc/localtime
 
     @cached_property
     def _stock(self) -> Any:
