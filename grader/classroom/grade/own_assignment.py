@@ -106,9 +106,8 @@ class _Steps(Autograde):  # type: ignore[misc]
     """nbgrader's autograding of one student, but for all that writes to the gradebook."""
 
     def __init__(self, setup: Setup, student: str) -> None:
-        super().__init__(
-            coursedir=setup.folders, config=setup.config, exporter_class=NotebookExporter, log=_LOG
-        )
+        super().__init__(coursedir=setup.folders, config=setup.config, log=_LOG)
+        self.exporter_class = NotebookExporter  # as an argument, the configuration could undo it
         self._setup, self._student = setup, student
         storing = (SaveAutoGrades, AssignLatePenalties)
         steps: list[Any] = self.autograde_preprocessors  # type: ignore[has-type]

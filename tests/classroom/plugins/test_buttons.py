@@ -1,17 +1,22 @@
 """Each of Formgrader's buttons, through the call that its handler makes."""
 
+import json
 from datetime import datetime
+from zipfile import ZipFile
 
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 from nbgrader.apps.api import NbGraderAPI
 from nbgrader.exchange.default import ExchangeCollect, ExchangeReleaseAssignment
 from nbgrader.utils import parse_utc
 
 from exchange_files import submit
 from grader.classroom.plugins.formgrader_api import FormgraderAPI
-from notebook_edits import Draft, solved
+from notebook_edits import Draft, marks, solved
 
 LESSON = "01_attention"
+pytestmark = pytest.mark.filterwarnings("ignore:.*authentictor")  # a typo of nbgrader's
+
 MISTAKEN = ("attention", "@ v", "@ k")
 
 
@@ -46,6 +51,7 @@ def berlin(instructor):
     return instructor
 
 
+@pytest.mark.slow
 def test_collect_keeps_every_attempt_and_feedback_is_never_stale(berlin):
     first = submit(berlin, "ada", solved().replace(*MISTAKEN), "2027-03-01 10:00")
     succeeds(formgrader(berlin).collect(LESSON))
@@ -76,6 +82,7 @@ def test_collect_finds_the_notebook_before_a_last_attempt_that_has_none(berlin):
     assert f"{LESSON}.ipynb" in berlin.submitted()["ada"]
 
 
+@pytest.mark.slow
 def test_every_table_shows_the_total_after_the_penalty(berlin):
     for student, time in {"ada": "2027-03-03 10:00", "bob": "2027-03-01 10:00"}.items():
         submit(berlin, student, solved(), time)
@@ -129,6 +136,26 @@ def test_a_solution_in_a_scratch_cell_does_not_reach_the_exchange(berlin):
     Draft().save(source)
     assert "due Mon 2027-03-01 23:59" in succeeds(formgrader(berlin).release_assignment(LESSON))
     assert "BEGIN SOLUTION" not in (outbound / LESSON / f"{LESSON}.ipynb").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_autograde_takes_an_assignment_of_ones_own_in_a_zip(berlin):
+    cells = [
+        new_code_cell("x = 1", metadata=marks("a", solution=True)),
+        new_code_cell("assert x == 1", metadata=marks("t", grade=True, points=4)),
+    ]
+    kernel = {"name": "python3", "display_name": "Python", "language": "python"}
+    content = json.dumps(new_notebook(cells=cells, metadata={"kernelspec": kernel}))
+    berlin.name = "own"
+    (berlin.root / "source" / "own").mkdir()
+    berlin.write("source/own/own.ipynb", content)
+    with ZipFile(berlin.hand_in("ada", {}) / "work.zip", "w") as archive:
+        archive.writestr("own.ipynb", content)
+    api = formgrader(berlin)
+    # As in a running server, whose settings differ from their copy, and so are applied again.
+    api.config.CourseDirectory.ignore.append("*.log")
+    succeeds(api.autograde("own", "ada"))
+    assert api.get_submission("own", "ada")["score"] == 4
 
 
 def test_with_another_exchange_a_button_names_the_command(berlin):
