@@ -16,17 +16,20 @@ MAX_LISTED = 12
 def find_faults(got: RecordedTest, expected: RecordedTest) -> list[Finding]:
     """The most telling first; none if the test passes. Of a hidden test, none quotes the answer."""
     findings = [*_stop(got, expected), *_promises(got, expected)]
-    for name in wrong_values(got, expected):
-        if name in got.values:
-            findings.append(_value(name, got, expected))
-            if findings[-1].kind != "only the dtype":
-                break  # later values usually follow from this one
-    complete = (
+    is_complete = (
         expected.values.keys() <= got.values.keys()
         and expected.claims.keys() <= got.claims.keys()
         and len(expected.parameters) == len(got.parameters)
     )
-    if not complete and got.stop is None:
+    # If the test skipped a value and went on, the later ones of that name are out of step.
+    skipped = expected.values.keys() - got.values.keys() if got.stop is None else set()
+    unsure = {ValueName.read(name).label for name in skipped}
+    for name in wrong_values(got, expected):
+        if name in got.values and ValueName.read(name).label not in unsure:
+            findings.append(_value(name, got, expected))
+            if findings[-1].kind != "only the dtype":
+                break  # later values usually follow from this one
+    if not is_complete and got.stop is None:
         findings.append(found(Basis.LAST_RESORT, "incomplete"))
     if got.incomparable:
         findings.append(found(Basis.LAST_RESORT, "incomparable"))

@@ -1,7 +1,10 @@
 """A message says only what was checked."""
 
+import tomllib
+
 import pytest
 
+from grader import content
 from grader.diagnosis.display import as_text
 from grader.diagnosis.verdict import VerdictKind
 
@@ -78,3 +81,20 @@ def test_a_hint_about_nan_needs_nan(checked):
     assert with_nan.lead[0] == without.lead[0]
     assert "0/0" in with_nan.diagnosis
     assert "0/0" not in without.diagnosis
+
+
+@pytest.mark.parametrize(
+    ("lesson", "id", "untrue"),
+    [
+        ("05", "encoder-layer-partial-binds-raw-keys", "reaches the result of the attention's"),
+        ("09", "respond-buffer-reads-last", "reaches the next token"),
+        ("14", "serve-cache-per-slot", "is [], and should be"),
+        ("14", "serve-cache-per-slot", "makes the result"),
+    ],
+)
+def test_a_chance_match_or_a_skipped_value_leads_to_no_claim(checked, lesson, id, untrue):
+    path = content.ROOT / "benchmarks" / "unseen" / f"{lesson}.toml"
+    (answer,) = (a for a in tomllib.loads(path.read_text("utf-8"))["answer"] if a["id"] == id)
+    verdict = checked(answer["exercise"], "PAD, BOS = 0, 1\n" + answer["source"])
+    assert verdict.listing
+    assert untrue not in as_text(verdict, width=1000)

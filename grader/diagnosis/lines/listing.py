@@ -49,12 +49,15 @@ def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:
 
 
 def _results(trace: Trace, steps: list[int]) -> list[int]:
-    """Of one line's steps, those that it assigns, or else the last, unless that is an argument."""
+    """Of one line's steps, those that it assigns. If it assigns nothing, the last."""
     last = trace.steps[steps[-1]]
-    is_argument = not last.expression and "return" not in trace.lines[last.line].text
-    words = re.findall(r"[\w.]+", trace.lines[last.line].text)
+    text = trace.lines[last.line].text
+    words = re.findall(r"[\w.]+", text)
     assigned = [index for word in words for index in steps if word in trace.steps[index].names]
-    return list(dict.fromkeys(assigned)) or steps[-1:] * (not is_argument)
+    is_argument = not last.expression and "return" not in words
+    if assigned or is_argument or re.match(r"[\w., ]+=[^=]", text):
+        return list(dict.fromkeys(assigned))
+    return steps[-1:]
 
 
 def _window(pointer: Pointer, failed: Comparison) -> list[int]:
@@ -73,17 +76,19 @@ def _window(pointer: Pointer, failed: Comparison) -> list[int]:
 def _how_far(failed: Comparison, call: int) -> list[str]:
     """The last of the lesson's milestones that the answer reaches, and the one after it."""
     steps = [step for step in failed.trace.steps if step.call <= call and step.summary]
-    found: dict[str, int] = {}  # how many of a summary's four numbers some step has
+    # For each of a milestone's values: how many of its summary's four numbers some step has.
+    found: dict[str, list[int]] = defaultdict(list)
     for words, at, summary in failed.right.milestones:
         if at == call:
             matches = (failed.matcher.near(step, [summary])[0] for step in steps)
-            counts = [3 + int(match[3]) for match in matches if match[:3].all()]
-            found[words] = max([found.get(words, 0), *counts])
+            found[words].append(max((3 + int(m[3]) for m in matches if m[:3].all()), default=0))
     names = list(found)
-    done = max((place + 1 for place, words in enumerate(names) if found[words] == 4), default=0)
+    done = max((i + 1 for i, words in enumerate(names) if min(found[words]) == 4), default=0)
     # Numbers in a layout of their own may be right, and a later milestone then shows it.
-    if done == len(names) or any(found[words] for words in names[done + 1 :]):
+    if done == len(names) or any(any(found[words]) for words in names[done + 1 :]):
         return []
-    kind = "misplaced" if found[names[done]] else "missing"
-    reached = [LISTING_SENTENCES["reaches"].format(names[done - 1])] if done else []
-    return [*reached, LISTING_SENTENCES[kind].format(names[done])]
+    sentences = [LISTING_SENTENCES["reaches"].format(names[done - 1])] if done else []
+    if all(counts := found[names[done]]) or not any(counts):
+        kind = "misplaced" if all(counts) else "missing"
+        sentences.append(LISTING_SENTENCES[kind].format(names[done]))
+    return sentences

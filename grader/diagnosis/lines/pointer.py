@@ -61,19 +61,21 @@ def point(finding: Finding, failed: Comparison, passed: PassedTrace) -> Pointer 
         cuts = [i for i in _where(trace, lambda step: step.cuts_gradient) if i in behind]
         return _at(Reason.CUTS_GRADIENT, trace, cuts[::-1])
     if isinstance(finding.kind, Stop) and finding.kind is not Stop.UNUSABLE_RESULT:
-        return _at_error(failed)
+        return _at_error(failed, len(trace.calls) - 1)
     for call in range(len(trace.calls)):
+        if trace.calls[call].raised:  # and the test caught it
+            return _at_error(failed, call)
         if results := failed.wrong_results(call):
             return _at_result(finding, failed, call, results, passed)
     return _without_a_wrong_result(failed, passed)
 
 
-def _at_error(failed: Comparison) -> Pointer | None:
-    trace, call = failed.trace, failed.trace.calls[-1]
+def _at_error(failed: Comparison, number: int) -> Pointer | None:
+    trace, call = failed.trace, failed.trace.calls[number]
     if not call.raised:  # the budget ended first
         return None
     earlier = [trace.steps[index].line for index in failed.suspects(call.results)[:1]]
-    return _pointer(Reason.RAISES, len(trace.calls) - 1, [call.last_line, *earlier])
+    return _pointer(Reason.RAISES, number, [call.last_line, *earlier])
 
 
 def _at_parameter(finding: Finding, failed: Comparison) -> Pointer | None:
