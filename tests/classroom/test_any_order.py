@@ -68,9 +68,11 @@ class Week(RuleBasedStateMachine):
     def graded(self):
         return {student: model for student, model in self.models.items() if model.graded}
 
-    @initialize(kind=st.sampled_from(["keys", "right"]), day=days)
-    def first_attempt(self, kind, day):
-        self.collect(("ada", kind, day))
+    @initialize(several=st.permutations([("ada", "keys", 26), ("ada", "right", 24)]))
+    def first_attempts(self, several):
+        """So that even the shortest run has late work, a choice of attempts and a mark."""
+        for attempt in several:
+            self.collect(attempt)
         self.grade("command")
         self.mark(0, WRITTEN, 1)
 
@@ -161,6 +163,7 @@ class Week(RuleBasedStateMachine):
     def teardown(self):
         if self.graded():
             self.export("command")
+            self.collect(("ada", "reworded", 30))
             self.grade("command")
             self.look()
 
