@@ -31,6 +31,7 @@ benchmarks: $(ENV)
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/platforms.py
 	$(BIN)/python benchmarks/grading.py
+	$(BIN)/python benchmarks/large_class.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/experiments.py
