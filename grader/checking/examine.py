@@ -4,10 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from grader.checking.keys import Key, ShippedKey
+from grader.diagnosis.judge import judge
 from grader.diagnosis.lines.listing import list_code
 from grader.diagnosis.lines.pointer import point
 from grader.diagnosis.lines.suspects import Comparison
-from grader.diagnosis.verdict import Verdict
+from grader.diagnosis.verdict import TestOutcome, Verdict
+from grader.errors import LabError
 from grader.recording.job import Job, RunJob, Tracing
 from grader.recording.recording import TOLERANCE, DeviceFault, RecordedTest
 from grader.recording.tracing.trace import Trace
@@ -22,22 +24,43 @@ def examine(key: Key, job: Job, run: RunJob) -> Verdict:
 
 def _judged(key: Key, job: Job, run: RunJob) -> Verdict:
     name, recording = job.exercise.name, run(job)
-    verdict = key.judge(name, recording)
     if len(job.suites) == 1:
-        return verdict
-    if verdict.results and all(r.passed or r.hidden for r in verdict.results):
-        return replace(verdict, printed="")
+        return key.judge(name, recording)
+    # Known mistakes are not sought yet: for a secret, each would have to be recorded first.
+    graded = judge(key.lesson.exercises[name], recording, key.expected(name), list)
+    if graded.results and all(r.passed or r.hidden for r in graded.results):
+        return replace(graded, printed="")
     # The answer's own words are about to be quoted, and where it has seen the hidden tests, it
-    # could have put them there.
-    tests = list(key.expected(name))
-    passed = {test for test, result in zip(tests, verdict.results, strict=False) if result.passed}
+    # could have put them there. So the visible tests that gave such words run again, alone.
+    outcomes = dict(zip(key.expected(name), graded.results, strict=False))
     quoted = tuple(
         test
-        for test in tests
-        if not test.startswith("hidden::") and (test not in passed or recording[test].printed)
+        for test, expected in key.expected(name).items()
+        if not expected.hidden
+        and (test not in outcomes or not outcomes[test].passed or recording[test].printed)
     )
+    again = replace(job.visible_only(), tests=quoted)
+    with suppress(KeyError, LabError):  # what is shipped is damaged, or is for other tests
+        if verdict := _as_check_says(graded, outcomes, key.shipped, again, run):
+            return verdict
     kept = {test: recording[test] for test in recording if test not in quoted}
-    return key.judge(name, run(replace(job.visible_only(), tests=quoted)) | kept)
+    return key.judge(name, run(again) | kept)
+
+
+def _as_check_says(
+    graded: Verdict, outcomes: dict[str, TestOutcome], key: ShippedKey, job: Job, run: RunJob
+) -> Verdict | None:
+    """The graded credit, with the public seed's diagnosis, if the same visible tests fail there."""
+    name, hidden = job.exercise.name, [outcome for outcome in outcomes.values() if outcome.hidden]
+    if graded.lead is None or list(key.expected(name)) != list(outcomes)[: -len(hidden) or None]:
+        return None
+    recording = run(replace(key.job(job.program, job.test_parts), tests=job.tests))
+    missing = dict.fromkeys(job.tests, RecordedTest(""))
+    public = key.judge(name, key.expected(name) | missing | recording)
+    results = (*public.results, *hidden)
+    if [r.passed for r in results] != [r.passed for r in graded.results]:
+        return None
+    return replace(public, credit=graded.credit, results=results)
 
 
 def _with_its_line(verdict: Verdict, key: ShippedKey, job: Job, run: RunJob) -> Verdict:
