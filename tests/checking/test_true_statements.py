@@ -87,6 +87,7 @@ def test_a_hint_about_nan_needs_nan(checked):
     ("lesson", "id", "untrue"),
     [
         ("05", "encoder-layer-partial-binds-raw-keys", "reaches the result of the attention's"),
+        ("05", "residual-trailing-comma-flag", "reaches the sublayer's edit"),
         ("09", "respond-buffer-reads-last", "reaches the next token"),
         ("14", "serve-cache-per-slot", "is [], and should be"),
         ("14", "serve-cache-per-slot", "makes the result"),
