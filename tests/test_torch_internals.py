@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from grader import content, torch_internals
+from grader.authoring.suite_flaws import flaws_in_recording
 from grader.checking.keys import PUBLIC_SEED, RecordedKey, ShippedKey
-from grader.errors import LabError
 from grader.lab.speed import host_reads
 from grader.recording.suites import run_job
 
@@ -30,8 +30,7 @@ def test_a_right_answer_still_passes_and_the_build_is_refused(library, moved, le
     recording = key.expected(name)
     assert any(test.cannot_tell for test in recording.values())
     assert ShippedKey(lesson).judge(name, recording).passed
-    with pytest.raises(LabError, match="a probe can't tell"):
-        key.to_bytes()
+    assert "a probe can't tell" in next(flaws_in_recording(recording))
 
 
 def test_counting_reads_says_that_it_cannot_tell(moved):

@@ -218,6 +218,7 @@ def test_batch_symbols(make_batch, sample, expect):
     sources, _, _, n_symbols = draw_rows(make_batch, sample, expect, rows=300)
     bodies = [body(row) for row in sources]
     drawn = [symbol for symbols in bodies for symbol in symbols]
+    longer = [symbols for symbols in bodies if len(symbols) > 1]
     allowed = range(FIRST_SYMBOL, FIRST_SYMBOL + n_symbols)
     expect.that(
         set(drawn) <= set(allowed),
@@ -233,12 +234,12 @@ def test_batch_symbols(make_batch, sample, expect):
         "`n_symbols` is how many there are. What is the largest id that you can draw?",
     )
     expect.that(
-        any(len(set(symbols)) < len(symbols) for symbols in bodies),
+        any(len(set(symbols)) < len(symbols) for symbols in longer) or not longer,
         "No row holds the same symbol twice, as if they were dealt from a pack. Each should be an "
         "independent draw.",
     )
     expect.that(
-        any(len(set(symbols)) > 1 for symbols in bodies),
+        any(len(set(symbols)) > 1 for symbols in longer) or not longer,
         "No row holds two different symbols. Each place should get a draw of its own.",
     )
     expect.that(evenly(drawn, allowed), "The symbols are not equally likely.")

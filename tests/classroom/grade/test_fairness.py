@@ -145,7 +145,7 @@ IN_ONE_EXERCISE = {
     "exit": ("exit()", "SystemExit"),
     "os-exit": ("import os; os._exit(0)", "exited"),
     "crash": ("import ctypes; ctypes.string_at(0)", "crashed"),
-    "memory": ("return torch.ones(2**33)", "asks for gigabytes"),
+    "memory": ("return torch.ones(2**33)", "asks for more memory"),
     "cuda": ("return x.cuda()", "asks for a GPU by name"),
     "interrupt": ("raise KeyboardInterrupt", "exited"),
 }

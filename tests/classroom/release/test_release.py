@@ -89,9 +89,8 @@ def test_a_kit_holds_only_what_was_revealed(instructor, library):
         with zipfile.ZipFile(instructor.root / "attention-lab-kit.zip") as kit:
             files = {name: kit.read(name) for name in kit.namelist()}
         marker = b"### BEGIN SOLUTION\\n"
-        private = [
-            n for n, data in files.items() if "hidden" in n or "mistakes" in n or marker in data
-        ]
+        names = ("/test_hidden.py", "/mistakes.py")
+        private = [n for n, data in files.items() if n.endswith(names) or marker in data]
         assert {name.split("/")[-2] for name in private} == revealed
         notebooks = [n.split("/")[-1] for n in files if "/notebooks/" in n and "ipynb" in n]
         assert notebooks == ["01_attention.ipynb", "02_multi_head.ipynb"]
