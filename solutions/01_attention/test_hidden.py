@@ -172,5 +172,6 @@ def test_self_attention_of_large_inputs(SelfAttention, sample, expect):
 def test_self_attention_in_half_precision(SelfAttention, sample, expect, dtype):
     """It works in {dtype}."""
     layer, x = draw_layer(SelfAttention, sample)
+    expect(weights=layer(x)[1])  # half precision alone is coarse enough to hide a fault by chance
     output, weights = layer.to(dtype)((x / 2).to(dtype))
     expect(weights=weights, output=output)

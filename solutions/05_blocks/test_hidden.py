@@ -76,7 +76,7 @@ def test_norm_in_half_precision(LayerNorm, sample, expect, dtype):
     Half precision holds few digits. Are the mean and the variance computed in a wider dtype?
     """
     norm, x = sample.fill(LayerNorm(4)), sample(3, 9, 4)  # few features, so a wrong count shows
-    for tokens in (x, x / 500, x + 3, 300 * x):
+    for tokens in (x, x / 500, x + 3, x + 40, 300 * x):
         expect(output=norm.to(dtype)(tokens.to(dtype)))
     wide = sample.fill(LayerNorm(4100)).to(dtype)  # here even the sum of the features overflows
     expect(output=wide((20 + 5 * sample(4100)).to(dtype))[-16:])

@@ -320,7 +320,7 @@ def test_loss_dtype_and_device(sequence_loss, sample, expect):
     """The loss keeps the logits' dtype and device."""
     logits, labels = draw_padded_batch(sample)
     expect(loss=sequence_loss(logits.half(), labels, PAD, 0.1))
-    expect(loss=sequence_loss(logits.double(), labels, PAD))
+    expect(loss=sequence_loss(logits.double(), labels, PAD, 0.1))
     expect.runs_on_gpu(sequence_loss, logits, labels, PAD, 0.1)
 
 

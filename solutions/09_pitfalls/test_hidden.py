@@ -54,6 +54,7 @@ def test_influence_of_faint_changes(influence, sample, expect):
     """
     function, ids, _ = draw_probe(sample)
     expect(matrix=influence(lambda trial: 1e-7 * function(trial), ids + 1, 0, 1))
+    expect(matrix=influence(lambda trial: -1e-7 * function(trial), ids + 1, 0, 1))
 
 
 def test_stacks_of_awkward_shapes(Stacks, sample, expect):

@@ -75,6 +75,7 @@ def test_influence_of_a_harmless_token(influence, sample, expect):
     function, ids, token = draw_probe(sample)
     ids[:, 1] = token
     expect(matrix=influence(function, ids, token, 1))
+    expect(matrix=influence(lambda trial: -function(trial), ids, token, 1))
 
 
 def test_influence_dtype_and_device(influence, sample, expect):
@@ -437,5 +438,5 @@ def test_prepare_a_long_input(prepare, sample, expect, dtype):
 
     Short inputs work. This one has over 8,192 tokens. Does your table have a last row?
     """
-    output = prepare(sample(1, sample.integer(8200, 8300), 4, dtype=dtype))
+    output = prepare(sample(1, sample.integer(8200, 8300), 4, dtype=dtype) / 8)
     expect(ending=output[:, -8:], tolerance=2e-3 if dtype == torch.float32 else None)

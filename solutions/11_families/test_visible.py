@@ -483,8 +483,7 @@ def test_loss_of_nothing(masked_lm_loss, sample, expect):
     """
     model, ids, corrupted, selected = draw_gaps(sample)
     nothing = torch.zeros_like(selected)
-    one = nothing.clone()
-    one[1, 2] = True
+    one = selected & (selected.flatten().cumsum(0) == 3).view_as(selected)
     single = masked_lm_loss(model, ids, corrupted, one)
     loss = masked_lm_loss(model, ids, ids, nothing)
     expect(loss=single, loss_of_nothing=loss)
