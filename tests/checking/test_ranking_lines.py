@@ -71,6 +71,12 @@ def test_a_line_that_hardly_stands_out_is_not_offered_as_evidence():
     assert rank(Pointer(Reason.BRANCH, 0, [2]), dict.fromkeys(range(4), NO_CLUES), TRACE) is None
 
 
+def test_among_many_equal_lines_only_what_was_seen_to_happen_is_pointed_at():
+    clues = dict.fromkeys(range(12), NO_CLUES)
+    assert rank(Pointer(Reason.BRANCH, 0, [2]), clues, TRACE) is None
+    assert rank(Pointer(Reason.RAISES, 0, [2]), clues, TRACE).lines == [2]
+
+
 def test_a_refusal_that_the_exercise_asks_for_is_not_where_it_stops(checked):
     early = "        self.length = end  #!\n        if end > self.capacity:"
     verdict = checked("FixedCache", {"        if end > self.capacity:": early})

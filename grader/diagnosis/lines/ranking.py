@@ -55,14 +55,14 @@ def rank(
     odds = {i: math.exp(sum(weights[k] * x for k, x in each.items())) for i, each in clues.items()}
     chances = {line: each / sum(odds.values()) for line, each in odds.items()}
     likely = [x for x in sorted(chances, key=lambda x: -chances[x]) if chances[x] >= _WORTH_A_LOOK]
+    if not likely:
+        return pointer if pointer and pointer.reason in _CERTAIN else None
     if pointer is None:
-        if not likely or chances[likely[0]] < max(_WORTH_A_GUESS, 1.5 / len(chances)):
+        if chances[likely[0]] < max(_WORTH_A_GUESS, 1.5 / len(chances)):
             return None
         ran = [i for i, call in enumerate(trace.calls) if likely[0] in call.lines_run]
         reason = Reason.GUESS if chances[likely[0]] >= _LIKELY else Reason.UNSURE
         return Pointer(reason, max(ran, default=0), likely[:MAX_POINTED])
-    if not likely:
-        return pointer
     is_outweighed = chances[likely[0]] > _CLEARLY * chances.get(pointer.lines[0], 0)
     first = likely[0] if is_outweighed and pointer.reason not in _CERTAIN else pointer.lines[0]
     lines = list(dict.fromkeys([first, pointer.lines[0], *likely]))[:MAX_POINTED]
