@@ -6,6 +6,7 @@ from pathlib import Path
 
 from grader import content
 from grader.checking.earlier_work import BUNDLE, EarlierWork
+from grader.lab import tatoeba
 from grader.lessons.lesson import MANIFEST, QUIZ, RECORDINGS, VISIBLE_TESTS, Lesson
 from grader.lessons.library import Library
 from grader.reading.answers import AnswerReader
@@ -38,6 +39,13 @@ def what_a_lesson_needs(
         cells = read_notebook(library.worked_notebook(each)).cells
         files[f"{content.PLACE}/solutions/{each.name}/{each.notebook_name}"] = _code_only(cells)
     return files
+
+
+def without_unread_pairs(files: Mapping[str, bytes], notebook_text: str) -> Mapping[str, bytes]:
+    """The sentence pairs outweigh all the rest, so only a notebook that names them gets them."""
+    if "tatoeba" in notebook_text:
+        return files
+    return {name: data for name, data in files.items() if not name.endswith(tatoeba.FILE.name)}
 
 
 def instructors_files(lesson: Lesson, folder: Path) -> dict[str, bytes]:

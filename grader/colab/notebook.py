@@ -14,8 +14,8 @@ from string import punctuation
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from grader.colab.carried import without_unread_pairs
 from grader.errors import LabError
-from grader.lab import tatoeba
 from grader.lessons.lesson import Lesson
 from grader.reading.notebook import SET_UP, read_notebook, without_set_up
 
@@ -46,8 +46,7 @@ def colab_notebook(path: Path, lesson: Lesson, files: Mapping[str, bytes], url: 
     """The notebook at `path`, with `files` to lay over the kit at `url`, or in place of one."""
     text = "\n".join(cell.source for cell in read_notebook(path).cells)
     is_for_a_gpu = "pick_device(" in text
-    if "tatoeba" not in text:  # its sentence pairs outweigh all the rest
-        files = {name: data for name, data in files.items() if not name.endswith(tatoeba.FILE.name)}
+    files = without_unread_pairs(files, text)
     document = json.loads(path.read_bytes())
     cells = [_set_up_cell(lesson, files, url), *filter(None, map(_own_part, document["cells"]))]
     if not any("id" in cell for cell in cells[1:]):  # Colab's version of the format has none

@@ -56,8 +56,11 @@ def _students_own(name: str, url: str) -> tuple[Lesson, bytes, list[str]]:
     notebook = own or lesson.folder / lesson.notebook_name
     if not notebook.is_file():
         raise LabError(f"{lesson.name} has not been handed out yet: it is not in {lessons}.")
-    before = [each for each in library.lessons.values() if each.name < lesson.name]
-    before = [each for each in before if course_order(each.name) < course_order(lesson.name)]
+    before = [
+        each
+        for each in library.lessons.values()
+        if each.name < lesson.name and course_order(each.name) < course_order(lesson.name)
+    ]
     answers = {each.name: found for each in before if (found := earlier_answers(each, work))}
     files = {path: data for found in answers.values() for path, data in found.items()}
     if not url:
