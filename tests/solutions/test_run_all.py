@@ -11,11 +11,20 @@ from grader.student.workspace import copy_lessons
 
 pytestmark = pytest.mark.slow
 
-# Every cell runs, but these train briefly. benchmarks/experiments.py checks the full runs' results.
-FEWER_STEPS = {
-    "09_pitfalls": {"steps: int = 300": "steps: int = 20", "steps=260": "steps=20", "=130": "=10"},
+# Every cell runs, but these are cut short. benchmarks/experiments.py checks the full runs' results.
+CUT_SHORT = {
+    "05_blocks": {"(30, 8, 6)": "(3, 8, 6)", "range(300)": "range(30)"},
+    "09_pitfalls": {
+        "steps: int = 300": "steps: int = 20",
+        "steps=260": "steps=20",
+        "=130": "=10",
+        "train(model, 80,": "train(model, 8,",
+    },
     "10_modern_block": {"range(steps)": "range(steps // 10)"},
     "11_families": {"STEPS = 600": "STEPS = 60"},
+    "12_kv_cache": {"story, 32,": "story, 4,", "[8, 32, 128, 512]": "[8, 32]"},
+    "13_flash_attention": {"512, 1024, 2048, 4096]": "512]", "one_head(2048,": "one_head(256,"},
+    "15_review": {"range(steps)": "range(steps // 10)", "range(4, 13)": "range(4, 9)"},
     "16_translation": {
         '"gpu" if device.type == "cuda" else "cpu"': '"short"',
         "tatoeba.load_split()": "(x[:n] for x, n in zip(tatoeba.load_split(), (600, 40, 10)))",
@@ -32,7 +41,7 @@ FEWER_STEPS = {
 
 def run_all(folder, lesson):
     notebook = nbformat.read(folder / lesson.name / lesson.notebook_name, 4)
-    for old, new in FEWER_STEPS.get(lesson.name, {}).items():
+    for old, new in CUT_SHORT.get(lesson.name, {}).items():
         cells = [cell for cell in notebook.cells if cell.cell_type == "code" and old in cell.source]
         assert cells, old
         for cell in cells:
