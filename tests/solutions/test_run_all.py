@@ -13,7 +13,6 @@ pytestmark = pytest.mark.slow
 
 # Every cell runs, but these are cut short. benchmarks/experiments.py checks the full runs' results.
 CUT_SHORT = {
-    "05_blocks": {"(30, 8, 6)": "(3, 8, 6)", "range(300)": "range(30)"},
     "09_pitfalls": {
         "steps: int = 300": "steps: int = 20",
         "steps=260": "steps=20",
