@@ -17,14 +17,14 @@ from torch.overrides import TorchFunctionMode
 
 from grader.recording.recording import DeviceFault
 from grader.recording.student_lines import OwnCode, stack_of
-from grader.torch_internals import CannotTell, is_inside_vmap
+from grader.torch_internals import CannotTell, is_inside_vmap, watch_operations
 
 _GPU = torch.device("cuda", 0)
 _MARK, _ORIGIN = "_on_pretend_gpu", "_made_at_line"
 # These read another tensor's shape or values across devices, and stay where the first one is.
 _FOLLOW_FIRST = {
-    *("__setitem__", "copy_", "expand_as", "index_put", "index_put_", "new_tensor"),
-    *("reshape_as", "tensor_split", "view_as"),
+    *("__setitem__", "copy_", "expand_as", "fill_", "index_put", "index_put_"),
+    *("new_tensor", "reshape_as", "tensor_split", "view_as"),
 }
 _CANNOT_FOLLOW = {"get_device", "untyped_storage", "storage", "pin_memory"}
 
@@ -93,13 +93,9 @@ class _PretendGpu(TorchFunctionMode):
             raise CannotTell
         if name in ("cuda", "cpu"):
             return _placed(args[0], name == "cuda", args[0])
-        target = self._destination(name, args, kwargs)
-        if name == "to":
-            args = tuple("cpu" if isinstance(a, str | torch.device) else a for a in args)
-        if kwargs.get("device") is not None:
-            kwargs["device"] = "cpu"
-        result = func(*args, **kwargs)
-        if isinstance(result, Tensor) and args and name in ("to", "as_tensor", "type_as"):
+        result, operands = _run_on_the_cpu(func, name, args, kwargs)
+        target = self._destination(name, args, kwargs, operands)
+        if isinstance(result, Tensor) and args and name in ("to", "as_tensor", "type", "type_as"):
             return _placed(result, target, args[0])
         if target and name != "__setitem__":
             for tensor in _tensors(result):
@@ -110,7 +106,9 @@ class _PretendGpu(TorchFunctionMode):
                 setattr(tensor, _ORIGIN, line)
         return result
 
-    def _destination(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def _destination(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], tensors: list[Tensor]
+    ) -> bool:
         """Whether the result is on the GPU. Notes a fault where CUDA would raise."""
         named = [kwargs.get("device"), *(args[1:] if name == "to" else ())]
         if isinstance(kwargs.get("device"), int):
@@ -118,7 +116,8 @@ class _PretendGpu(TorchFunctionMode):
         for device in named:
             if isinstance(device, str | torch.device):
                 return torch.device(device).type == "cuda"
-        tensors = list(_tensors([args, kwargs]))
+        if name == "type" and not isinstance(kwargs.get("dtype", args[-1]), torch.dtype):
+            return False  # such as torch.LongTensor, which is the CPU's
         if name in ("to", "type_as"):
             return _on_gpu(tensors[-1])
         if name in ("tensor", "as_tensor"):
@@ -127,11 +126,9 @@ class _PretendGpu(TorchFunctionMode):
             return _on_gpu(args[0])
         if not any(map(_on_gpu, tensors)):
             return False
-        if name in ("numpy", "__array__"):
+        if name in ("numpy", "__array__") and not kwargs.get("force"):
             self._note(DeviceFault.NUMPY, [])
         elif any(tensor.ndim and not _on_gpu(tensor) for tensor in tensors):
-            if name == "__getitem__" and not any(t.ndim for t in tensors[1:]):
-                return False  # a one-number index is read back, so any tensor accepts it
             self._note(DeviceFault.MIXED, tensors)
         return True
 
@@ -142,6 +139,35 @@ class _PretendGpu(TorchFunctionMode):
             _names_torchscript(frame.f_code, frame.f_globals)
             for frame, _ in self._own.places(stack)
         )
+
+
+def _run_on_the_cpu(
+    func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, list[Tensor]]:
+    """The result, and the tensors that went into it as tensors.
+
+    One that stands for a plain number, as in `arange(lengths.max())`, is read back from any device.
+    """
+    tensors = list(_tensors([args, kwargs]))
+    if name == "to":
+        args = tuple("cpu" if isinstance(a, str | torch.device) else a for a in args)
+    if kwargs.get("device") is not None:
+        kwargs = kwargs | {"device": "cpu"}
+    settled = [t for i, t in enumerate(tensors) if t.ndim or (i == 0 and hasattr(Tensor, name))]
+    if any(map(_on_gpu, settled)) or not any(map(_on_gpu, tensors)):
+        return func(*args, **kwargs), tensors
+    read: set[int] = set()
+
+    def note(operation: Any, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if operation.overloadpacket.__name__ in ("item", "_local_scalar_dense"):
+            read.add(id(given[0]))
+        return operation(*given, **options)
+
+    with watch_operations(note) as is_watching:
+        result = func(*args, **kwargs)
+    if not is_watching:
+        raise CannotTell
+    return result, [tensor for tensor in tensors if id(tensor) not in read]
 
 
 def _origin(tensors: list[Tensor]) -> str:

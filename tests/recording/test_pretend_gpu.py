@@ -25,6 +25,7 @@ WORKS = [
     lambda x: x + torch.ones_like(x) + x.new_zeros(3),
     lambda x: x / torch.tensor(3.0).sqrt(),
     lambda x: x[torch.arange(2)],
+    lambda x: x.type(torch.float16) + x,
     lambda x: torch.where(x > 0, x, torch.tensor(0.0)),
     lambda x: x - x.max(-1, keepdim=True).values,
     lambda x: rearrange(x, "a b -> b a").T.float().to(torch.float16) + x,
@@ -33,6 +34,8 @@ WORKS = [
 FAILS = [
     lambda x: x + torch.ones(3),
     lambda x: x / torch.tensor([3.0]),
+    lambda x: torch.ones(3) * x.sum(),
+    lambda x: torch.arange(3) < x.max(),
     lambda x: x.masked_fill(torch.eye(3).bool(), 0),
     lambda x: torch.cat([x, torch.ones(1, 3)]),
     lambda x: x + torch.ones(3).to(x.dtype),
@@ -55,6 +58,49 @@ def fails_when_fake(function):
 def test_it_agrees_with_fake_tensors(function):
     fault = device_fault(function, (torch.ones(3, 3),), {})
     assert bool(fault) == fails_when_fake(function) == (function in FAILS)
+
+
+# Fake tensors have no values to read. By torch's signatures, each `n` here stands for a number.
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: torch.arange(n),
+        lambda n: torch.arange(0, n, 1),
+        lambda n: torch.zeros(n),
+        lambda n: torch.ones((n,)),
+        lambda n: torch.eye(n)[0],
+        lambda n: torch.full((3,), n),
+        lambda n: torch.randint(n, (3,)),
+        lambda n: torch.full_like(torch.ones(3), n),
+        lambda n: torch.ones(1).repeat(n),
+        lambda n: torch.ones(3).fill_(n),
+        lambda n: torch.ones(3, 3).triu(n)[0],
+        lambda n: torch.ones(4, 3)[n],
+        lambda n: torch.ones(3, 4)[torch.arange(3), n],
+    ],
+)
+def test_a_size_that_is_read_from_the_gpu_leaves_a_new_tensor_on_the_cpu(make):
+    def fault_of(finish):
+        found = device_fault(lambda x: finish(make(x.max()), x), (torch.arange(1, 4),), {})
+        return found and found.fault
+
+    assert fault_of(lambda made, x: (made + torch.ones(3)).to(x.device)) is None
+    assert fault_of(lambda made, x: made + x) is DeviceFault.MIXED
+    assert fault_of(lambda made, x: made) is DeviceFault.RESULT_ON_CPU
+
+
+@pytest.mark.parametrize("kind", [torch.LongTensor, torch.FloatTensor, "torch.LongTensor"])
+def test_a_cast_to_a_cpu_tensor_type_leaves_the_gpu(kind):
+    x = torch.ones(3)
+    assert device_fault(lambda x: x.type(kind) + x, (x,), {}).fault is DeviceFault.MIXED
+    assert device_fault(lambda x: x.type(kind).to(x.device) + x, (x,), {}) is None
+
+
+def test_numpy_may_be_told_to_copy():
+    def copied(x):
+        return x.new_tensor(x.numpy(force=True))
+
+    assert device_fault(copied, (torch.ones(3),), {}) is None
 
 
 def test_it_sees_past_a_branch_on_values():
