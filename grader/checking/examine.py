@@ -6,7 +6,7 @@ from dataclasses import replace
 from grader.checking.keys import Key, ShippedKey
 from grader.diagnosis.judge import judge
 from grader.diagnosis.lines.clues import clues_by_line
-from grader.diagnosis.lines.listing import list_code
+from grader.diagnosis.lines.listing import list_calls, list_code
 from grader.diagnosis.lines.pointer import Pointer, point
 from grader.diagnosis.lines.ranking import rank
 from grader.diagnosis.lines.suspects import Comparison
@@ -72,7 +72,7 @@ def _with_its_line(verdict: Verdict, key: ShippedKey, job: Job, run: RunJob) -> 
     if usual := key.usual_faults(job.exercise.name):
         pointer = rank(pointer, clues_by_line(verdict, failed, pointer, usual), failed.trace)
     if pointer is None:
-        return verdict
+        return replace(verdict, remark=list_calls(failed.trace, verdict.explanation or ""))
     lines = tuple(failed.trace.lines[line].text.strip() for line in pointer.lines)
     return replace(verdict, lines=lines, listing=list_code(pointer, failed))
 

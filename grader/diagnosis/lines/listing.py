@@ -13,6 +13,7 @@ from grader.diagnosis.verdict import LineMark, ListedLine, Listing
 from grader.recording.tracing.trace import Step, StepKind, Summary, Trace
 
 LINES_BEFORE, LINES_AFTER = 9, 5  # the first suspect
+MAX_QUOTED = 300  # characters of calls
 _ABOUT_VALUES = (Reason.FIRST_WRONG, Reason.OTHER_NUMBER, Reason.WRONG_RESULT)
 
 
@@ -26,6 +27,17 @@ def list_code(pointer: Pointer, failed: Comparison) -> Listing:
     sentences += [LISTING_SENTENCES["other suspects"]] * (LineMark.SUSPECT in marks)
     sentences += [LISTING_SENTENCES["good"]] * (LineMark.GOOD in marks)
     return Listing(failed.trace.calls[pointer.call].text, tuple(lines), " ".join(sentences))
+
+
+def list_calls(trace: Trace, explanation: str) -> str:
+    """For where no line can be shown: what a short test asks of the answer, to try by hand."""
+    first, *later = texts = [call.text for call in trace.calls]
+    if all(text.startswith(f"{first}.") for text in later):  # one object, and its methods
+        later = [text.removeprefix(first) for text in later]
+    quoted = ", then ".join(f"`{text}`" for text in (first, *later))
+    if len(quoted) > MAX_QUOTED or any(f"`{text}`" in explanation for text in texts):
+        return ""
+    return LISTING_SENTENCES["calls"].format(quoted)
 
 
 def _lines(pointer: Pointer, failed: Comparison) -> Iterator[ListedLine]:

@@ -60,17 +60,18 @@ def rank(
     if pointer is None:
         if chances[likely[0]] < max(_WORTH_A_GUESS, 1.5 / len(chances)):
             return None
-        ran = [i for i, call in enumerate(trace.calls) if likely[0] in call.lines_run]
         reason = Reason.GUESS if chances[likely[0]] >= _LIKELY else Reason.UNSURE
-        return Pointer(reason, max(ran, default=0), likely[:MAX_POINTED])
+        return Pointer(reason, _call_that_runs(likely[0], trace), likely[:MAX_POINTED])
     is_outweighed = chances[likely[0]] > _CLEARLY * chances.get(pointer.lines[0], 0)
     first = likely[0] if is_outweighed and pointer.reason not in _CERTAIN else pointer.lines[0]
     lines = list(dict.fromkeys([first, pointer.lines[0], *likely]))[:MAX_POINTED]
     reason = pointer.reason if first == pointer.lines[0] else Reason.GUESS
+    is_in_call = first == pointer.lines[0] or first in trace.calls[pointer.call].lines_run
+    call = pointer.call if is_in_call else _call_that_runs(first, trace)
     if reason in _CERTAIN or chances.get(first, 0) >= _LIKELY:
-        return Pointer(reason, pointer.call, lines)
-    return (
-        Pointer(Reason.UNSURE, pointer.call, lines)
-        if chances[likely[0]] >= _WORTH_A_GUESS
-        else None
-    )
+        return Pointer(reason, call, lines)
+    return Pointer(Reason.UNSURE, call, lines) if chances[likely[0]] >= _WORTH_A_GUESS else None
+
+
+def _call_that_runs(line: int, trace: Trace) -> int:
+    return max((i for i, call in enumerate(trace.calls) if line in call.lines_run), default=0)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from grader.recording.student_lines import OwnCode, is_library, stack_of
 from grader.recording.tracing.source import Source, Span, Statement
-from grader.recording.tracing.step_log import StepLog, tensors_in
+from grader.recording.tracing.step_log import StepLog, as_shown, tensors_in
 from grader.recording.tracing.summary import summarise
 from grader.recording.tracing.trace import Step, StepKind, TracedCall
 
@@ -160,7 +160,7 @@ class PythonSteps:
             read = [each for each in function.read if each != total]
             term = self._log.add_value(value - function.total, self._step(frame, read))
             step.parents.append(term)
-            step.kind, step.shown = StepKind.OTHER, str(value)[:40]
+            step.kind, step.shown = StepKind.OTHER, as_shown(value)
             return self._log.add(step)
         index = self._log.add_value(value, step)
         is_shape = isinstance(value, list | tuple) and function.statement.reads_a_shape

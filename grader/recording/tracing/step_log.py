@@ -1,5 +1,6 @@
 """The steps of a trace so far, and which of them made each tensor."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,7 @@ from grader.recording.tracing.trace import MAX_STEPS, NO_LINE, Step, StepKind, T
 
 MAX_ELEMENTS = 4_000_000  # in all the tensors that it sees
 MAX_ITEMS = 200  # of a Python list
+MAX_SHOWN = 30  # characters
 
 
 @dataclass
@@ -85,8 +87,16 @@ class StepLog:
         if (numbers := _numbers(value)) is not None:
             step.kind, step.summary = StepKind.NUMBER, summarise(numbers)
             step.dtype = "float" if numbers.dtype.kind == "f" else "int"
-            step.shown = f"{value:.5g}" if isinstance(value, float) else str(value)[:40]
+            step.shown = as_shown(value)
         return self.add(step)
+
+
+def as_shown(value: object) -> str:
+    """A number, or as many whole entries of a list of numbers as fit beside a line."""
+    if not isinstance(value, list | tuple):
+        return f"{value:.5g}" if isinstance(value, float) else str(value)
+    entries = textwrap.shorten(", ".join(map(as_shown, value)), MAX_SHOWN, placeholder=" …")
+    return f"[{entries}]" if isinstance(value, list) else f"({entries}{',' * (len(value) == 1)})"
 
 
 def tensors_in(value: object, depth: int = 3) -> Iterator[Tensor]:

@@ -66,6 +66,8 @@ class Tracer(TorchFunctionMode):
             return func(*args, **kwargs)
         operation = self._note(self._tensors.before, sys._getframe(1), name, args, kwargs)
         result = (_fixed_dropout if func is F.dropout else func)(*args, **kwargs)
+        if name.startswith(("empty", "new_empty")):  # or what was left there would decide the line
+            result.detach().zero_()
         if operation:
             self._note(self._tensors.after, operation, name, args, result)
         return result
