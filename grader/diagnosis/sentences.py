@@ -159,5 +159,5 @@ LISTING_SENTENCES: dict[str, str] = {
     "matches": "In this call, one of your values matches this step of the lesson: {}.",
     "missing": "The checker doesn't find this step among your values: {}.",
     "misplaced": "One of your values has the numbers of this step, in other places: {}.",
-    "calls": "The first test that fails calls {}.",
+    "calls": "A failing test calls {}.",
 }

@@ -53,7 +53,7 @@ def test_without_a_line_the_failing_call_is_given(checked, monkeypatch):
     monkeypatch.setattr("grader.checking.examine.rank", lambda *_: None)
     verdict = checked("plan_step", "def plan_step(pool, running, waiting):\n    return [], []")
     for shown in (as_text(verdict), as_html(verdict)):
-        assert "The first test that fails calls" in shown
+        assert "A failing test calls" in shown
         assert "plan_step(pool=StandInPool(block_size=4," in shown
 
 
@@ -68,4 +68,4 @@ def test_without_a_line_the_failing_call_is_given(checked, monkeypatch):
 )
 def test_calls_are_listed_once_and_only_if_few(calls, explanation, listed):
     said = list_calls(Trace(calls=list(map(TracedCall, calls))), explanation)
-    assert said == (f"The first test that fails calls {listed}." if listed else "")
+    assert said == (f"A failing test calls {listed}." if listed else "")
